@@ -1,0 +1,4 @@
+target: env_execution
+target_type: bigquery
+vars:
+  free_minutes: 10

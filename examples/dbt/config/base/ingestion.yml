@@ -1,0 +1,2 @@
+enable: true
+engine: airbyte

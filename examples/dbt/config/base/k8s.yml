@@ -1,0 +1,3 @@
+resources:
+  requests: {cpu: 500m, memory: 2Gi}
+  limits: {memory: 2Gi}

@@ -1,0 +1,1 @@
+airbyte_url: https://airbyte-dev.example.com

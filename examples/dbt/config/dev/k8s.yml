@@ -1,0 +1,2 @@
+envs:
+  GCP_PROJECT: example-data-dev

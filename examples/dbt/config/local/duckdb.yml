@@ -1,0 +1,3 @@
+path: bike_hire.duckdb
+schema: main
+threads: 4

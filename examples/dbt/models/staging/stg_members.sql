@@ -1,0 +1,2 @@
+select member_id, plan, joined_on
+from {{ ref('members') }}

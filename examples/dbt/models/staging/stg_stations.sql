@@ -1,0 +1,2 @@
+select station_id, name as station, district, docks
+from {{ ref('stations') }}

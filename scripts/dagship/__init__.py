@@ -1,0 +1,3 @@
+"""From merge request to Cloud Composer."""
+
+__version__ = "0.1.0"

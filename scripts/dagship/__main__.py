@@ -1,0 +1,3 @@
+from dagship.cli.app import main
+
+main()

@@ -1,0 +1,271 @@
+"""The commands. Each imports its stage only when it runs, so that `--help` and completion stay quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from dagship import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+Env = Annotated[str, typer.Option("--env", metavar="NAME", help="The environment: a folder under config/.")]
+Folder = Annotated[Path, typer.Option("--project-dir", metavar="DIR", help="The project's folder.")]
+ReviewId = Annotated[str | None, typer.Option("--review", metavar="ID", help="Build in this review's own schemas.")]
+ImageRef = Annotated[
+    str | None, typer.Option("--image", metavar="REF", help="Run this image, not the one built from the project.")
+]
+Builder = Annotated[
+    Literal["auto", "kaniko", "docker", "buildah"], typer.Option(help="auto uses a Docker engine if one answers.")
+]
+Python = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH", envvar="DAGSHIP_AIRFLOW_PYTHON", help="A Python that has Airflow, in place of installing one."
+    ),
+]
+Replace = Annotated[
+    bool,
+    typer.Option(
+        "--replace", envvar="DAGSHIP_REPLACE", help="Make a new connection where the source or destination changed."
+    ),
+]
+HERE = Path()
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"dagship {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def dagship(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """From merge request to Cloud Composer."""
+
+
+@app.command()
+def config(
+    as_json: Annotated[bool, typer.Option("--json", help="Print {file stem: values}.")] = False,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Show the merged settings, with the file and line of each."""
+    import json
+
+    from dagship.cli import output, running
+    from dagship.config import describe
+    from dagship.stages.project import Project
+
+    with running.session(project_dir):
+        settings = Project.open(project_dir, env).settings
+        if as_json:
+            print(json.dumps(describe.values(settings), indent=2, ensure_ascii=False))
+        else:
+            for key, value, where in describe.lines(settings):
+                print(f"{f'{key} = {value}':80}  {output.shown(where)}")
+
+
+@app.command()
+def validate(env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Find every mistake in config, YAML DAGs and rules."""
+    from dagship.cli import running
+    from dagship.stages import validate
+
+    with running.session(project_dir):
+        running.announce("validate", validate.run(project_dir, env))
+
+
+@app.command("compile")
+def compile_(env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Make the profile, dependencies and the engine's graph."""
+    from dagship.cli import running
+    from dagship.stages import compile as stage
+
+    running.stage("compile", project_dir, env, stage.run)
+
+
+@app.command()
+def test(review: ReviewId = None, env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Run the tests. In a review, first build what changed."""
+    from dagship.cli import running
+    from dagship.stages import checks
+
+    running.stage("test", project_dir, env, lambda project: checks.test(project, review))
+
+
+@app.command()
+def dry_run(review: ReviewId = None, env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Have the warehouse check each statement, reading no data."""
+    from dagship.cli import running
+    from dagship.stages import checks
+
+    running.stage("dry-run", project_dir, env, lambda project: checks.dry_run(project, review))
+
+
+@app.command()
+def run(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- ENGINE ARGS]", help="Passed on to the engine.")
+    ] = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Build in the environment, with its profile and vars."""
+    from dagship.cli import running
+    from dagship.stages import checks
+
+    running.stage("run", project_dir, env, lambda project: checks.run(project, arguments or []))
+
+
+@app.command()
+def dags(
+    mode: Annotated[
+        Literal["native", "dagfactory", "lineage", "debug", "all", "cleanup"], typer.Option(help="What to write.")
+    ] = "native",
+    manifest: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read this dbt manifest, and start no dbt.")
+    ] = None,
+    image: ImageRef = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Write the DAG files."""
+    from dagship.cli import running
+    from dagship.stages import dags
+
+    running.stage("dags", project_dir, env, lambda project: dags.run(project, mode, manifest, image))
+
+
+@app.command()
+def verify(python: Python = None, env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Load the DAG files in real Airflow."""
+    from dagship.cli import running
+    from dagship.stages import verify
+
+    running.stage("verify", project_dir, env, lambda project: verify.run(project, python))
+
+
+@app.command()
+def image(
+    builder: Builder = "auto",
+    push: Annotated[bool, typer.Option(help="A merge request never pushes.")] = True,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Prepare, build and push the image."""
+    from dagship.cli import running
+    from dagship.stages import image
+
+    running.stage("image", project_dir, env, lambda project: image.run(project, builder, push=push))
+
+
+@app.command()
+def connections(replace: Replace = False, env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Upsert the Airbyte connections and record their ids."""
+    from dagship.cli import running
+    from dagship.stages import connections
+
+    running.stage("connections", project_dir, env, lambda project: connections.run(project, replace=replace))
+
+
+@app.command()
+def plan(image: ImageRef = None, env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Show what a deploy would change."""
+    from dagship.cli import running
+    from dagship.stages import plan
+
+    running.stage("plan", project_dir, env, lambda project: plan.run(project, image))
+
+
+@app.command()
+def deploy(
+    image: ImageRef = None,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", envvar="DAGSHIP_ADOPT", help="Take over files that no record of ours lists.")
+    ] = False,
+    replace: Replace = False,
+    allow_older: Annotated[
+        bool,
+        typer.Option("--allow-older", envvar="DAGSHIP_ALLOW_OLDER", help="Deploy a commit older than the live one."),
+    ] = False,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Apply the plan: connections, then DAG files."""
+    from dagship.cli import running
+    from dagship.stages import deploy
+    from dagship.stages.comparison import Overrides
+
+    running.stage(
+        "deploy", project_dir, env, lambda project: deploy.run(project, image, Overrides(adopt, replace, allow_older))
+    )
+
+
+@app.command()
+def status(env: Env = "local", project_dir: Folder = HERE) -> None:
+    """Show what is live, its history, and drift."""
+    from dagship.cli import running
+    from dagship.stages import status
+
+    running.stage("status", project_dir, env, status.run)
+
+
+@app.command()
+def rollback(
+    to: Annotated[
+        str | None, typer.Option(metavar="RELEASE", help="A release's number or commit. Default: the one before.")
+    ] = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Make an earlier release live again."""
+    from dagship.cli import running
+    from dagship.stages import rollback
+
+    running.stage("rollback", project_dir, env, lambda project: rollback.run(project, to))
+
+
+@app.command()
+def teardown(
+    review: Annotated[str, typer.Option(metavar="ID", help="The review.")],
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Drop a review's schemas."""
+    from dagship.cli import running
+    from dagship.stages import checks
+
+    running.stage("teardown", project_dir, env, lambda project: checks.teardown(project, review))
+
+
+@app.command()
+def ci(
+    deploy: Annotated[bool, typer.Option("--deploy", help="Push, deploy and publish for real.")] = False,
+    review: ReviewId = None,
+    builder: Builder = "auto",
+    python: Python = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Run the whole pipeline. Without --deploy it is a rehearsal."""
+    from dagship.cli import running
+    from dagship.stages import pipeline
+
+    with running.session(project_dir):
+        running.pipeline(
+            pipeline.steps(project_dir, env, is_deploy=deploy, review_id=review, builder=builder, python=python)
+        )
+
+
+def main() -> None:
+    app(prog_name="dagship")

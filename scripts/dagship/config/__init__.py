@@ -1,0 +1,1 @@
+"""YAML with positions, layering and typed settings."""

@@ -1,0 +1,78 @@
+"""The merged settings as `dagship config` shows them, and the keys that have no effect."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from dagship import secrets
+from dagship.config.section import Section
+from dagship.config.settings import Settings
+from dagship.config.tree import Bare, Map, free, leaves, locate, merge
+from dagship.errors import Problem, Where
+
+_NO_EFFECT = {
+    ("airflow", "manifest_file_name"): "no manifest is read in Airflow",
+    ("airflow", "manifest_dir_path"): "no manifest is read in Airflow",
+    ("airflow", "check_all_deps_for_multiple_deps_tests"): "a test always waits for all its parents",
+    ("airflow", "dag", "default_view"): "Airflow 3 has no such setting",
+    ("airflow", "dag", "orientation"): "Airflow 3 has no such setting",
+    ("dbt", "dbt_project_name"): "the name comes from dbt_project.yml",
+    ("cosmos", "load_mode"): "the manifest is read in CI",
+    ("cosmos", "operator_args", "install_deps"): "packages are installed when the image is built",
+    ("cosmos", "operator_args", "retry_on_failure"): "`retries` decides",
+    ("cosmos", "execution_config", "invocation_mode"): "dbt always runs as a process",
+    ("cosmos", "execution_config", "test_indirect_selection"): "each test runs once, in the task that names it",
+    ("cosmos", "execution_config", "virtualenv_dir"): "set dbt_executable_path instead",
+}
+
+
+def without_effect(settings: Settings) -> Iterator[Problem]:
+    for (stem, *path), reason in _NO_EFFECT.items():
+        node: Any = settings.trees
+        for step in (stem, *path):
+            node = node.get(step) if isinstance(node, dict) else None
+        if node is not None:
+            yield Problem(f'"{path[-1]}" has no effect: {reason}', settings.where(stem, *path))
+    for stem in ("docker", "ecs"):
+        if settings.trees.get(stem):
+            yield Problem(f"{stem}.yml has no effect: tasks run in pods or on the worker", settings.where(stem))
+
+
+def _trees(settings: Settings) -> dict[str, Map]:
+    trees = dict(settings.trees)
+    if settings.global_vars:
+        upper = Map(settings.global_tree.where)
+        upper.put("vars", settings.global_tree["vars"], settings.global_tree.at["vars"])
+        trees["dbt"] = merge(trees.get("dbt", Map(upper.where)), upper)
+    return dict(sorted(trees.items()))
+
+
+def values(settings: Settings) -> dict[str, Any]:
+    """Each value as it was typed, with its field's type. A secret that was typed out is masked."""
+    return {stem: _typed(tree, settings.sections.get(stem), stem) for stem, tree in _trees(settings).items()}
+
+
+def lines(settings: Settings) -> Iterator[tuple[str, str, Where]]:
+    trees = _trees(settings)
+    for stem, tree in values(settings).items():
+        for path, value in leaves(tree):
+            yield ".".join(map(str, (stem, *path))), json.dumps(value, ensure_ascii=False), locate(trees[stem], path)
+
+
+def _typed(raw: Any, parsed: Any, key: str) -> Any:
+    if isinstance(parsed, Section):
+        given = parsed.given()
+        parsed = given | {name: given.get(field) for field, names in parsed.spellings().items() for name in names}
+    if isinstance(raw, dict):
+        known = parsed if isinstance(parsed, dict) else {}
+        return {name: _typed(item, known.get(name), name) for name, item in raw.items()}
+    if isinstance(raw, list):
+        items = parsed if isinstance(parsed, list) and len(parsed) == len(raw) else [None] * len(raw)
+        return [_typed(item, other, key) for item, other in zip(raw, items, strict=True)]
+    if isinstance(raw, str) and key != "secret" and secrets.is_typed_out(key, raw):
+        return "*****"
+    if isinstance(raw, Bare) and isinstance(parsed, str):
+        return str(raw)
+    if isinstance(parsed, float) and parsed.is_integer():
+        return int(parsed)
+    return parsed if isinstance(parsed, bool | int | float) and isinstance(raw, Bare) else free(raw)

@@ -1,0 +1,203 @@
+"""One environment's settings: every file layered, typed and checked."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dagship import files
+from dagship.config import jinja, layers, yaml_file
+from dagship.config.airbyte import Airbyte, Ingestion
+from dagship.config.airflow import Airflow
+from dagship.config.dbt import Cosmos, Dbt
+from dagship.config.execution import Bash, Execution, Image, Kubernetes
+from dagship.config.publishing import Bi, Looker, Publish
+from dagship.config.section import Section, Vars
+from dagship.config.tree import Map, free, locate, merge
+from dagship.errors import BadInput, Problem, Refused, Where, collect, nearest
+
+S = TypeVar("S", bound=Section)
+
+SECTIONS: dict[str, type[Section]] = {
+    "dbt": Dbt,
+    "airflow": Airflow,
+    "execution_env": Execution,
+    "k8s": Kubernetes,
+    "bash": Bash,
+    "cosmos": Cosmos,
+    "ingestion": Ingestion,
+    "airbyte": Airbyte,
+    "publish": Publish,
+    "bi": Bi,
+    "looker": Looker,
+}
+UNTYPED_FILES = ("datahub", "docker", "ecs")
+
+
+class GlobalFile(Section):
+    is_open = True
+    vars: Vars = {}
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+    env: str
+    trees: dict[str, Map]
+    sections: dict[str, Section]
+    global_tree: Map
+
+    def section(self, stem: str, kind: type[S]) -> S:
+        found = self.sections.get(stem)
+        return found if isinstance(found, kind) else kind.model_construct()
+
+    @cached_property
+    def dbt(self) -> Dbt:
+        return self.section("dbt", Dbt)
+
+    @cached_property
+    def airflow(self) -> Airflow:
+        return self.section("airflow", Airflow)
+
+    @cached_property
+    def execution(self) -> Execution:
+        return self.section("execution_env", Execution)
+
+    @cached_property
+    def image(self) -> Image:
+        return self.execution.image or Image.model_construct()
+
+    @cached_property
+    def cosmos(self) -> Cosmos:
+        return self.section("cosmos", Cosmos)
+
+    @cached_property
+    def k8s(self) -> Kubernetes:
+        """k8s.yml, under the `operator_args` of cosmos.yml."""
+        upper = self.trees.get("cosmos", Map(Where(self.root))).get("operator_args")
+        if not upper:
+            return self.section("k8s", Kubernetes)
+        tree = merge(self.trees.get("k8s", Map(upper.where)), upper)
+        for key in type(self.cosmos.operator_args or self.cosmos).model_fields.keys() - Kubernetes.model_fields.keys():
+            tree.pop(key, None)
+        return Kubernetes.read(tree)
+
+    @cached_property
+    def airbyte(self) -> Airbyte | None:
+        return self.section("airbyte", Airbyte) if self.section("ingestion", Ingestion).enable else None
+
+    @property
+    def is_local(self) -> bool:
+        return self.env == layers.LOCAL
+
+    @property
+    def in_pods(self) -> bool:
+        return self.execution.type == "k8s" or (self.execution.type is None and self.image.repository is not None)
+
+    @property
+    def worker_has_project(self) -> bool:
+        return bool(self.dbt.project_dir_path and self.dbt.profile_dir_path)
+
+    @cached_property
+    def build(self) -> Path:
+        """The output folder, ready to be written to."""
+        folder = self.root / "build" / self.env
+        for path in (folder.parent, folder, *folder.glob("*")):
+            if path.is_symlink():
+                raise Refused("this link could lead dagship's output out of build/", Where(path, 0), "Remove it.")
+        if not (folder / ".gitignore").exists():
+            files.write(folder / ".gitignore", "*\n")
+        return folder
+
+    @cached_property
+    def global_vars(self) -> dict[str, Any]:
+        return GlobalFile.read(self.global_tree).vars if self.global_tree else {}
+
+    @cached_property
+    def project_vars(self) -> dict[str, Any]:
+        return self.dbt.vars | (self.cosmos.operator_args.vars if self.cosmos.operator_args else {})
+
+    @property
+    def vars(self) -> dict[str, Any]:
+        return self.project_vars | self.global_vars
+
+    @property
+    def task_vars(self) -> dict[str, Any]:
+        """One person's global vars stay out of DAGs and images that others run."""
+        return self.vars if self.is_local else self.project_vars
+
+    @cached_property
+    def task_envs(self) -> dict[str, str]:
+        """The variables that a task gets from config."""
+        recipe = free(self.trees.get("datahub", {}))
+        typed = self.trees["datahub"].get("datahub_env_vars", {}) if recipe else {}
+        envs = {name: str(value) for name, value in typed.items()}
+        server = recipe.get("sink", {}).get("config", {}).get("server")
+        if isinstance(server, str) and "{" not in server:
+            envs.setdefault("DATAHUB_GMS_URL", server)
+        return envs | self.k8s.envs | ({} if self.in_pods else self.section("bash", Bash).envs)
+
+    def where(self, stem: str, *path: str | int) -> Where:
+        if stem in self.trees:
+            return locate(self.trees[stem], path)
+        return Where(self.root / "config" / self.env / f"{stem}.yml", 0)
+
+    def is_own(self, stem: str, *path: str) -> bool:
+        """Whether the environment itself sets a value, and not base."""
+        return self.where(stem, *path).path.parent.name == self.env
+
+    def resolve(self, value: Any, stem: str, *path: str | int) -> Any:
+        """A value with `env_var()` and `var()` filled in, for use in memory."""
+        return jinja.resolve(value, self.vars, self.where(stem, *path))
+
+
+def load(root: Path, env: str, problems: list[Problem]) -> Settings:
+    """A file with a mistake is noted in `problems` and left out, so that the rest can be checked."""
+    if not root.is_dir():
+        raise BadInput(f"there is no folder {root}", fix="Check --project-dir.")
+    _require_environment(root, env)
+    trees = layers.read(root, env, problems)
+    sections = {}
+    for stem, tree in trees.items():
+        with collect(problems):
+            if stem in SECTIONS:
+                if tree:
+                    sections[stem] = SECTIONS[stem].read(tree)
+            elif stem != trees.get("dbt", Map(tree.where)).get("target_type") and (
+                stem not in UNTYPED_FILES and (hint := nearest(stem.lower(), [*SECTIONS, *UNTYPED_FILES], 0.75))
+            ):
+                raise BadInput(f'unknown config file "{stem}"', tree.where, hint)
+    global_tree = Map(Where(root))
+    with collect(problems):
+        if path := yaml_file.find(Path.home(), ".dagship") or yaml_file.find(Path.home(), ".dp"):
+            tree = yaml_file.load(path)
+            GlobalFile.read(tree)
+            global_tree = tree
+    settings = Settings(root, env, trees, sections, global_tree)
+    if not problems:
+        problems.extend(_across_files(settings))
+    return settings
+
+
+def _require_environment(root: Path, env: str) -> None:
+    known = {layers.BASE, layers.LOCAL} | layers.environments(root)
+    if env not in known and (path := yaml_file.find(root, "profiles")):
+        for profile in yaml_file.load(path).values():
+            if isinstance(profile, Map) and isinstance(profile.get("outputs"), Map):
+                known.update(name for name in profile["outputs"] if name.isidentifier())
+    if env not in known:
+        fix = nearest(env, known) or f"The environments are {', '.join(sorted(known))}."
+        raise BadInput(f'unknown environment "{env}"', Where(root / "config", 0), fix)
+
+
+def _across_files(settings: Settings) -> list[Problem]:
+    problems = []
+    if settings.airbyte is not None and "airbyte" not in settings.trees:
+        problems.append(
+            Problem(
+                "ingestion is enabled, but there is no airbyte.yml", settings.where("ingestion", "enable"), "Add it."
+            )
+        )
+    if settings.execution.type == "k8s" and not settings.image.repository:
+        problems.append(Problem("k8s needs an image", settings.where("execution_env", "type"), "Set image.repository."))
+    return problems

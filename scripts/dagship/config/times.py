@@ -1,0 +1,121 @@
+"""Dates, durations, zones and schedules in the spellings that people use."""
+
+import re
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
+
+from dagship.errors import nearest
+
+PRESETS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+ONCE = "@once"
+
+_UNITS = {
+    name: seconds
+    for names, seconds in {
+        "s sec secs second seconds": 1,
+        "m min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "d day days": 86400,
+        "w wk week weeks": 604800,
+    }.items()
+    for name in names.split()
+}
+_AMOUNT = r"(\d{1,9}(?:\.\d{1,6})?)"
+_PART = _AMOUNT + r" ?([a-z]{1,7})"
+_LONGEST = timedelta(days=36500)
+
+
+def duration(value: object, bare_unit: str = "s") -> timedelta:
+    """`90`, `5m`, `1h 30m`, `2 days`, `01:30:00` or `PT5M`."""
+    if isinstance(value, timedelta):
+        return value
+    text = " ".join(str(value).lower().split())[:100]
+    if re.fullmatch(_AMOUNT, text):
+        text += bare_unit
+    elif clock := re.fullmatch(r"(\d{1,4}):([0-5]\d):([0-5]\d)", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    elif iso := re.fullmatch(r"p(\d+[wd])?(?:t([\d.hms]+))?", text):
+        text = "".join(iso.groups(""))
+    parts = re.findall(_PART, text)
+    if not re.fullmatch(rf"(?:{_PART}(?:,? (?:and )?)?)+", text) or any(unit not in _UNITS for _, unit in parts):
+        raise ValueError(f'"{value}" is not a duration. Write it like 90s, 5m, 1h 30m or 2 days.')
+    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in parts)
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError(f'"{value}" is longer than 100 years.')
+    return timedelta(seconds=seconds)
+
+
+def moment(value: object) -> datetime:
+    """A date, or a date and time. Without an offset it is in the DAG's zone."""
+    if isinstance(value, datetime):
+        return value
+    from dateutil import parser
+
+    text = str(value).strip()
+    wrong = ValueError(f'"{text}" is not a date. Write it like 2024-01-31 or 2024-01-31 06:00.')
+    if len(text) > 64 or not re.search(r"\d{4}", text) or re.search(r"(?<![AP])[A-Z]{2}T$", text.replace("GMT", "")):
+        raise wrong
+    try:
+        # Two defaults show a missing part; two orders show 01/02/2024.
+        year_first = re.match(r"\d{4}", text) is not None
+        first = parser.parse(text, default=datetime(2000, 1, 1))
+        second = parser.parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first)
+        first.utcoffset()
+    except (ValueError, ArithmeticError):
+        raise wrong from None
+    if first != second:
+        raise ValueError(f'"{text}" could be more than one day. Write year-month-day, like 2024-01-31.')
+    if not 1900 <= first.year < 3000:
+        raise wrong
+    return first
+
+
+def zone(value: str) -> str:
+    try:
+        ZoneInfo(value)
+    except (KeyError, ValueError, OSError):
+        hint = nearest(value, available_timezones()) or "Use a name like Europe/Amsterdam."
+        raise ValueError(f'unknown time zone "{value}". {hint}') from None
+    return value
+
+
+def schedule(value: object) -> str | timedelta | None:
+    """Five cron fields, `@once`, a fixed interval, or nothing for a DAG that is started by hand."""
+    if value is None or isinstance(value, timedelta):
+        return value
+    text = " ".join(str(value).split())
+    word = text.lower()
+    if word in ("", "none", "null"):
+        return None
+    if word == ONCE:
+        return ONCE
+    if word in PRESETS or f"@{word}" in PRESETS:
+        return PRESETS["@" + word.removeprefix("@")]
+    if word.startswith("@"):
+        raise ValueError(f'unknown schedule "{text}". {nearest(word, [*PRESETS, ONCE])}')
+    if re.match(r"\d+ ?[a-z]", word):
+        if (interval := duration(text)) < timedelta(seconds=1):
+            raise ValueError("a schedule's interval must be at least a second.")
+        return interval
+    return _cron(text)
+
+
+def _cron(text: str) -> str:
+    from croniter import CroniterError, croniter
+
+    if len(text.split()) != 5 or len(text) > 500:
+        raise ValueError(f'"{text}" is not a schedule. Cron has five fields: minute hour day month weekday.')
+    try:
+        croniter(text, datetime(2000, 1, 1)).get_next()
+    except (CroniterError, ValueError):
+        raise ValueError(f'"{text}" is not a cron schedule that ever runs. Check each field\'s range.') from None
+    return text

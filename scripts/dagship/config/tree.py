@@ -1,0 +1,94 @@
+"""Values as they were typed, each with its file and line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dagship.errors import Where
+
+YES = frozenset({"true", "yes", "on"})
+NO = frozenset({"false", "no", "off"})
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?")
+
+
+class Bare(str):
+    """A scalar without quotes. The field that receives it decides its type."""
+
+    __slots__ = ()
+
+
+class Map(dict[str, Any]):
+    __slots__ = ("at", "where")
+
+    def __init__(self, where: Where) -> None:
+        self.where = where
+        self.at: dict[str, Where] = {}
+
+    def put(self, key: str, value: object, where: Where) -> None:
+        self[key] = value
+        self.at[key] = where
+
+
+class Seq(list[Any]):
+    __slots__ = ("at", "where")
+
+    def __init__(self, where: Where) -> None:
+        self.where = where
+        self.at: list[Where] = []
+
+
+def free(value: Any) -> Any:
+    """Plain values for a place with no schema.
+
+    A bare scalar is a number only if that loses nothing, so `1.10` and `007` stay text.
+    """
+    if isinstance(value, Bare):
+        if (word := value.lower()) in YES or word in NO:
+            return word in YES
+        if match := _NUMBER.fullmatch(value):
+            number = float(value) if match[2] else int(value)
+            if str(number) == value:
+                return number
+        return str(value)
+    if isinstance(value, dict):
+        return {key: free(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [free(item) for item in value]
+    return value
+
+
+def locate(tree: Map, path: Sequence[str | int]) -> Where:
+    """The position of the deepest part of `path` that the tree has."""
+    node: Any = tree
+    where = tree.where
+    for step in path:
+        steps: Any = node if isinstance(node, Map) else range(len(node)) if isinstance(node, Seq) else ()
+        if step in steps:
+            node, where = node[step], node.at[step]
+    return where
+
+
+def leaves(value: Any, *path: str | int) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    """Every scalar and empty collection, with its path."""
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, *path, key)
+    else:
+        yield path, value
+
+
+def merge(lower: Map, upper: Map, *, null_removes: bool = True) -> Map:
+    """Mappings merge at every depth; lists and scalars replace."""
+    merged = Map(upper.where if upper else lower.where)
+    merged.update(lower)
+    merged.at.update(lower.at)
+    for key, value in upper.items():
+        if value is None and null_removes:
+            merged.pop(key, None)
+        elif isinstance(value, Map):
+            below = lower.get(key)
+            below = below if isinstance(below, Map) else Map(value.where)
+            merged.put(key, merge(below, value, null_removes=null_removes), upper.at[key])
+        else:
+            merged.put(key, value, upper.at[key])
+    return merged

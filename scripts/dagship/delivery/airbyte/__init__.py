@@ -1,0 +1,1 @@
+"""Airbyte connections, through either of its APIs."""

@@ -1,0 +1,1 @@
+"""Image contexts, builders and registries."""

@@ -1,0 +1,28 @@
+"""Building with buildah, which needs no daemon."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from dagship.delivery.images import credentials
+from dagship.delivery.images.job import Job
+from dagship.engines import process
+from dagship.errors import CheckFailed, ServiceFailed, Where
+
+
+def build(job: Job) -> None:
+    buildah = process.require("buildah", "Install it, or choose another --builder.")
+    argv = [buildah, "bud", "--layers", *job.options(), f"--tag={job.name}", str(job.context_dir)]
+    if process.stream(argv, job.folder).code:
+        raise CheckFailed(
+            "the image does not build", Where(job.context_dir / "Dockerfile"), "buildah's reason is above."
+        )
+    if not job.push:
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        auth = Path(scratch) / "auth.json"
+        login = credentials.find(job.name.host)
+        auth.write_text(json.dumps({"auths": {job.name.host: {"auth": credentials.encoded(login)}} if login else {}}))
+        argv = [buildah, "push", f"--authfile={auth}", f"--tls-verify={not job.name.is_loopback}"]
+        if process.stream([*argv, str(job.name)], job.folder).code:
+            raise ServiceFailed(f"cannot push {job.name}", fix="buildah's reason is above.")

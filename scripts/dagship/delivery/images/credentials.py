@@ -1,0 +1,71 @@
+"""A user and password for a registry, from the places where kaniko and docker look."""
+
+import base64
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from dagship import secrets
+from dagship.delivery.images.reference import DOCKER_HUB
+from dagship.engines import google, process
+from dagship.errors import BadInput
+
+Login = tuple[str, str]
+
+
+def find(host: str) -> Login | None:
+    login = _from_docker_config(host) or _from_provider(host)
+    if login:
+        secrets.remember(login[1])
+        secrets.remember(encoded(login))
+    return login
+
+
+def encoded(login: Login) -> str:
+    return base64.b64encode(":".join(login).encode()).decode()
+
+
+def _from_docker_config(host: str) -> Login | None:
+    path = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker") / "config.json"
+    sources = {
+        "DOCKER_AUTH_CONFIG": os.environ.get("DOCKER_AUTH_CONFIG"),
+        str(path): path.is_file() and path.read_bytes(),
+    }
+    server = "https://index.docker.io/v1/" if host == DOCKER_HUB else host
+    for name, text in sources.items():
+        try:
+            if text and (login := _in_config(json.loads(text), server)):
+                return login
+        except (ValueError, AttributeError):
+            raise BadInput(f"{name} is not a docker config", fix='It is JSON with "auths".') from None
+    return None
+
+
+def _in_config(config: Any, server: str) -> Login | None:
+    for name, entry in config.get("auths", {}).items():
+        if server in (name, name.split("://")[-1].split("/")[0]):
+            if entry.get("auth"):
+                user, _, password = base64.b64decode(entry["auth"]).decode().partition(":")
+                return user, password
+            if entry.get("password"):
+                return entry.get("username", ""), entry["password"]
+    helper = config.get("credHelpers", {}).get(server) or config.get("credsStore")
+    if helper and (program := shutil.which(f"docker-credential-{helper}")):
+        done = process.capture([program, "get"], Path.cwd(), stdin=server)
+        if not done.code:
+            found = json.loads(done.output)
+            return found["Username"], found["Secret"]
+    return None
+
+
+def _from_provider(host: str) -> Login | None:
+    env = os.environ
+    if host == env.get("CI_REGISTRY") and env.get("CI_REGISTRY_PASSWORD"):
+        return env.get("CI_REGISTRY_USER", "gitlab-ci-token"), env["CI_REGISTRY_PASSWORD"]
+    if host == "ghcr.io" and env.get("GITHUB_TOKEN"):
+        return env.get("GITHUB_ACTOR", "x-access-token"), env["GITHUB_TOKEN"]
+    if f".{host}".endswith((".pkg.dev", ".gcr.io")):
+        return "oauth2accesstoken", google.access_token(google.default_credentials())
+    return None

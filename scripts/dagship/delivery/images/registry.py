@@ -1,0 +1,81 @@
+"""The registry API: is an image there, whose is it, and tags."""
+
+from typing import Any
+from urllib.request import parse_http_list, parse_keqv_list
+
+import httpx
+
+from dagship import files, http, secrets
+from dagship.delivery.images import credentials
+from dagship.delivery.images.reference import DOCKER_HUB, Reference
+
+_ACCEPT = ", ".join(
+    (
+        "application/vnd.oci.image.manifest.v1+json",
+        "application/vnd.oci.image.index.v1+json",
+        "application/vnd.docker.distribution.manifest.v2+json",
+        "application/vnd.docker.distribution.manifest.list.v2+json",
+    )
+)
+
+
+class Registry:
+    """One repository."""
+
+    def __init__(self, image: Reference) -> None:
+        self._image = image
+        host = "registry-1.docker.io" if image.host == DOCKER_HUB else image.host
+        self._base = f"{'http' if image.is_loopback else 'https'}://{host}/v2/{image.path}"
+        self._service = http.Service(f"the registry {image.host}", follow_redirects=True, headers={"Accept": _ACCEPT})
+
+    def digest(self, name: str) -> str | None:
+        """Of a tag or a digest; None if the registry lacks it."""
+        reply = self._call("HEAD", f"manifests/{name}", 404)
+        if reply.status_code == 404:
+            return None
+        return reply.headers.get("Docker-Content-Digest") or f"sha256:{files.sha256(self._manifest(name).content)}"
+
+    def labels(self, digest: str) -> dict[str, str]:
+        manifest = self._service.json(self._manifest(digest))
+        if "manifests" in manifest:
+            return self.labels(manifest["manifests"][0]["digest"])
+        config = self._service.json(self._call("GET", f"blobs/{manifest['config']['digest']}"))
+        return dict((config.get("config") or {}).get("Labels") or {})
+
+    def tag(self, digest: str, *tags: str) -> None:
+        for tag in tags:
+            if self.digest(tag) != digest:
+                manifest = self._manifest(digest)
+                self._call(
+                    "PUT",
+                    f"manifests/{tag}",
+                    content=manifest.content,
+                    headers={"Content-Type": manifest.headers["Content-Type"]},
+                )
+
+    def _manifest(self, name: str) -> httpx.Response:
+        return self._call("GET", f"manifests/{name}")
+
+    def _call(self, method: str, path: str, *also: int, **options: Any) -> httpx.Response:
+        url = f"{self._base}/{path}"
+        reply = self._service.call(method, url, also=(401, *also), **options)
+        if reply.status_code == 401:
+            self._service.client.headers["Authorization"] = self._answer(
+                reply, "pull,push" if method == "PUT" else "pull"
+            )
+            reply = self._service.call(method, url, also=also, **options)
+        return reply
+
+    def _answer(self, reply: httpx.Response, actions: str) -> str:
+        """The Authorization header that a challenge asks for."""
+        scheme, _, rest = reply.headers.get("WWW-Authenticate", "").partition(" ")
+        login = credentials.find(self._image.host)
+        if scheme.lower() != "bearer":
+            if not login:
+                raise self._service.failure(reply)
+            return f"Basic {credentials.encoded(login)}"
+        challenge = parse_keqv_list(parse_http_list(rest))
+        self._service.client.headers.pop("Authorization", None)
+        query = {"service": challenge.get("service", ""), "scope": f"repository:{self._image.path}:{actions}"}
+        granted = self._service.json(self._service.call("GET", challenge["realm"], params=query, auth=login))
+        return f"Bearer {secrets.remember(granted.get('token') or granted['access_token'])}"

@@ -1,0 +1,1 @@
+"""What is live, what would change, and changing it."""

@@ -1,0 +1,78 @@
+"""A folder on this machine."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from dagship.delivery.stores.base import Content, Listed, Store
+from dagship.errors import Refused, ServiceFailed
+
+# One name for all drafts, so that a killed write leaves nothing that the next one does not clear.
+_DRAFT = ".dagship-draft"
+
+
+def _version(stat: os.stat_result) -> str:
+    return f"{stat.st_ino}-{stat.st_mtime_ns}-{stat.st_size}"
+
+
+class Folder(Store):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.url = str(root)
+
+    def listing(self, prefix: str = "") -> dict[str, Listed]:
+        found = {}
+        for parent, _, names in os.walk(self.root / prefix):
+            for name in names:
+                path = os.path.join(parent, name)
+                with suppress(FileNotFoundError):
+                    found[path[len(self.url) :].lstrip("/")] = Listed(_version(os.stat(path)), None)
+        found.pop(_DRAFT, None)
+        return found
+
+    def read(self, name: str) -> Content | None:
+        with self._failures(), suppress(FileNotFoundError), open(os.path.join(self.url, name), "rb") as file:
+            return Content(file.read(), _version(os.fstat(file.fileno())))
+        return None
+
+    def _put(self, name: str, data: bytes, version: str | None) -> str | None:
+        with self._alone(name) as path:
+            if (_version(path.stat()) if path.exists() else None) != version:
+                return None
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (self.root / _DRAFT).write_bytes(data)
+            (self.root / _DRAFT).replace(path)
+            return _version(path.stat())
+
+    def _remove(self, name: str, version: str) -> bool:
+        with self._alone(name) as path:
+            if not path.exists() or _version(path.stat()) != version:
+                return False
+            path.unlink()
+            with suppress(OSError):
+                for parent in path.parents[: name.count("/")]:
+                    parent.rmdir()
+            return True
+
+    @contextmanager
+    def _alone(self, name: str) -> Iterator[Path]:
+        """Makes the comparison and the change one step among dagship's processes."""
+        if not (self.root / name).parent.resolve().is_relative_to(self.root.resolve()):
+            raise Refused(f"{name} leads outside {self.url}")
+        with self._failures():
+            self.root.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self.root, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                yield self.root / name
+            finally:
+                os.close(descriptor)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ServiceFailed(f"cannot use {error.filename or self.url}: {error.strerror}") from None

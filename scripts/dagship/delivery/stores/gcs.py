@@ -1,0 +1,94 @@
+"""Google Cloud Storage."""
+
+import base64
+import mimetypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from google.api_core.exceptions import GoogleAPIError, NotFound, PreconditionFailed
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import GoogleAuthError
+from google.auth.transport.requests import AuthorizedSession
+from google.cloud.storage import Client
+from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.retry import DEFAULT_RETRY
+from requests import RequestException
+from requests.adapters import HTTPAdapter
+
+from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5
+from dagship.engines import google
+from dagship.errors import ServiceFailed
+
+
+@cache
+def _client(emulator: str | None) -> Any:
+    credentials = AnonymousCredentials() if emulator else google.default_credentials()
+    session = AuthorizedSession(credentials)
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(pool_maxsize=PARALLEL + 1))
+    return Client(project=None, credentials=credentials, _http=session)
+
+
+class Gcs(Store):
+    def __init__(self, bucket: str, prefix: str) -> None:
+        self.url = f"gs://{bucket}/{prefix}".rstrip("/")
+        self._prefix = f"{prefix}/" if prefix else ""
+        self._bucket = _client(os.environ.get("STORAGE_EMULATOR_HOST")).bucket(bucket)
+        timeout = float(os.environ.get("DAGSHIP_HTTP_TIMEOUT") or 60)
+        self._options = {"timeout": timeout, "retry": DEFAULT_RETRY.with_delay(initial=0.25).with_timeout(timeout + 10)}
+
+    def listing(self, prefix: str = "") -> dict[str, Listed]:
+        with self._failures():
+            fields = "items(name,generation,md5Hash),nextPageToken"
+            return {
+                blob.name[len(self._prefix) :]: Listed(
+                    str(blob.generation), blob.md5_hash and base64.b64decode(blob.md5_hash).hex()
+                )
+                for blob in self._bucket.list_blobs(prefix=self._prefix + prefix, fields=fields, **self._options)
+                if not blob.name.endswith("/")
+            }
+
+    def read(self, name: str) -> Content | None:
+        blob = self._bucket.blob(self._prefix + name)
+        with self._failures():
+            try:
+                data = blob.download_as_bytes(**self._options)
+                if not blob.generation:
+                    blob.reload(**self._options)
+            except NotFound:
+                return None
+        return Content(data, str(blob.generation))
+
+    def _put(self, name: str, data: bytes, version: str | None) -> str | None:
+        blob = self._bucket.blob(self._prefix + name)
+        # The service refuses an upload that does not match this.
+        blob.md5_hash = base64.b64encode(bytes.fromhex(md5(data))).decode()
+        kind = mimetypes.types_map.get(os.path.splitext(name)[1], "text/plain")
+        with self._failures():
+            try:
+                blob.upload_from_string(
+                    data, kind, if_generation_match=int(version or 0), checksum=None, **self._options
+                )
+            except PreconditionFailed:
+                return None
+        return str(blob.generation)
+
+    def _remove(self, name: str, version: str) -> bool:
+        with self._failures():
+            try:
+                self._bucket.delete_blob(self._prefix + name, if_generation_match=int(version), **self._options)
+            except (PreconditionFailed, NotFound):
+                return False
+        return True
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (GoogleAPIError, GoogleAuthError, RequestException, DataCorruption) as error:
+            raise ServiceFailed(
+                f"{self.url}: {error}", fix="Check the bucket's name and this identity's roles on it."
+            ) from None

@@ -1,0 +1,74 @@
+"""Amazon S3."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5
+from dagship.errors import ServiceFailed
+
+_NOT_AS_EXPECTED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+
+class _NotAsExpected(Exception):
+    pass
+
+
+class S3(Store):
+    def __init__(self, bucket: str, prefix: str) -> None:
+        self.url = f"s3://{bucket}/{prefix}".rstrip("/")
+        self._bucket = bucket
+        self._prefix = f"{prefix}/" if prefix else ""
+        config = Config(max_pool_connections=PARALLEL + 1, retries={"mode": "standard", "max_attempts": 5})
+        with self._failures():
+            self._client = boto3.client("s3", config=config)
+
+    def listing(self, prefix: str = "") -> dict[str, Listed]:
+        """An ETag is the MD5 unless the object is encrypted with KMS or came in parts. Then it matches nothing."""
+        with self._failures():
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._bucket, Prefix=self._prefix + prefix
+            )
+            return {
+                item["Key"][len(self._prefix) :]: Listed(item["ETag"], item["ETag"].strip('"'))
+                for page in pages
+                for item in page.get("Contents", ())
+                if not item["Key"].endswith("/")
+            }
+
+    def read(self, name: str) -> Content | None:
+        with suppress(_NotAsExpected), self._failures():
+            reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
+            return Content(reply["Body"].read(), reply["ETag"])
+        return None
+
+    def _put(self, name: str, data: bytes, version: str | None) -> str | None:
+        condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+        checksum = base64.b64encode(bytes.fromhex(md5(data))).decode()
+        with suppress(_NotAsExpected), self._failures():
+            reply = self._client.put_object(
+                Bucket=self._bucket, Key=self._prefix + name, Body=data, ContentMD5=checksum, **condition
+            )
+            return str(reply["ETag"])
+        return None
+
+    def _remove(self, name: str, version: str) -> bool:
+        with suppress(_NotAsExpected), self._failures():
+            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name, IfMatch=version)
+            return True
+        return False
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (ClientError, BotoCoreError) as error:
+            if isinstance(error, ClientError) and error.response["Error"].get("Code") in _NOT_AS_EXPECTED:
+                raise _NotAsExpected from None
+            raise ServiceFailed(
+                f"{self.url}: {error}", fix="Check the bucket's name and this identity's rights on it."
+            ) from None

@@ -1,0 +1,68 @@
+"""What the stages ask of an engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from dagship import files
+from dagship.config.settings import Settings
+from dagship.engines.report import Report
+from dagship.engines.review import Review
+
+# Takes the place of a secret wherever a project is only parsed.
+STAND_IN = "dagship_stand_in"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What an image needs in order to run the project."""
+
+    dockerfile: str
+    files: dict[str, bytes]
+    build_args: dict[str, str] = field(default_factory=dict)
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str:
+        """The project's name."""
+
+    def validate(self) -> None:
+        """Check what can be checked without starting the engine."""
+
+    def compile(self) -> str:
+        """Make or reuse the engine's graph, and say what it holds."""
+
+    def fingerprint(self) -> str:
+        """The hash of all that the engine's graph was made from."""
+
+    def snapshot(self) -> dict[str, bytes]:
+        """What a release keeps, so that a review can tell what changed since."""
+
+    def locations(self) -> dict[str, str]:
+        """Where each node is built."""
+
+    def test(self, review: Review | None, baseline: dict[str, bytes] | None) -> Report: ...
+
+    def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report: ...
+
+    def run(self, arguments: Sequence[str]) -> Report: ...
+
+    def teardown(self, review: Review) -> list[str]:
+        """Drop the review's schemas and return their names."""
+
+    def runtime(self) -> Runtime:
+        """For dagship's Dockerfile."""
+
+    def for_own_dockerfile(self) -> dict[str, bytes]:
+        """Files that replace or join the project's own in its context."""
+
+
+def private_dir(settings: Settings, name: str) -> Path:
+    """For an engine's logs, caches and compiled SQL. They can hold secrets, and build/ becomes a CI artifact."""
+    projects = files.cache_dir() / "projects"
+    projects.mkdir(parents=True, exist_ok=True, mode=0o700)
+    folder = projects / f"{files.fingerprint(settings.root)[:12]}-{settings.env}" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,175 @@
+"""Dependencies, then `dbt parse`, each only when its inputs have changed."""
+
+import hashlib
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dagship import files
+from dagship.config import jinja
+from dagship.config.settings import Settings
+from dagship.engines.base import STAND_IN, private_dir
+from dagship.engines.dbt import manifest, program, variables
+from dagship.engines.dbt.manifest import Manifest
+from dagship.engines.dbt.profile import Profile
+from dagship.engines.dbt.program import Target
+from dagship.engines.dbt.project import PROJECT_FILE, DbtProject
+from dagship.errors import BadInput, Problem
+
+
+@dataclass(frozen=True)
+class Compiled:
+    manifest: Manifest
+    path: Path
+    # The hash of all that the parse read.
+    inputs: str
+    adapter_version: str | None
+    was_reused: bool
+
+
+@dataclass(frozen=True)
+class Compiler:
+    settings: Settings
+    project: DbtProject
+    profile: Profile
+
+    @cached_property
+    def program(self) -> str:
+        return program.find(self.settings, self.profile.adapter)
+
+    @cached_property
+    def sources(self) -> dict[str, bytes]:
+        return self.project.sources()
+
+    @cached_property
+    def package_sources(self) -> dict[str, bytes]:
+        self._install_packages()
+        return self.project.package_sources()
+
+    @cached_property
+    def _texts_with_env_var(self) -> list[str]:
+        contents = (*self.sources.values(), *self.package_sources.values(), *self.project.package_files().values())
+        return [data.decode(errors="replace") for data in contents if b"env_var" in data] + [
+            json.dumps(self.settings.vars)
+        ]
+
+    @cached_property
+    def used_variables(self) -> dict[str, bool]:
+        """Each variable that the files read, and whether they ever do so without a default."""
+        uses = {(match[1], not match[2]) for text in self._texts_with_env_var for match in jinja.ENV_VAR.finditer(text)}
+        return dict(sorted(uses))
+
+    @cached_property
+    def parser(self) -> Target:
+        """The environment's own target, with no secret in reach."""
+        return Target(
+            self.program,
+            self.settings.root,
+            private_dir(self.settings, "parse"),
+            self.profile,
+            variables.filled_for_parsing(self.settings.vars),
+            variables.for_parsing(self.settings, self.profile, self.used_variables),
+        )
+
+    def live(self, name: str, profile: Profile | None = None, **env: str) -> Target:
+        """A target with real credentials."""
+        return Target(
+            self.program,
+            self.settings.root,
+            private_dir(self.settings, name),
+            profile or self.profile,
+            variables.filled_for_running(self.settings.vars, self.settings),
+            variables.for_running(self.settings, self.profile) | env,
+        )
+
+    def warm(self) -> Target:
+        """The environment's live target, which starts from the parse that `compile` made."""
+        target = self.live("live")
+        cache = self.parser.output / program.PARSE_CACHE
+        if cache.exists() and not (target.output / program.PARSE_CACHE).exists():
+            target.output.mkdir(exist_ok=True)
+            shutil.copy(cache, target.output)
+        return target
+
+    def load(self, path: Path) -> Manifest:
+        return manifest.load(path, self.settings.root, self.project.name, self.project.packages_folder)
+
+    @cached_property
+    def run_settings(self) -> dict[str, str]:
+        """Hashes of the values that can change a node's SQL while its file stays the same."""
+        used = {name: self.parser.env.get(name) for name in self.used_variables}
+        declared = self.project.tree.get("vars"), self.sources.get("vars.yml")
+        return {
+            "vars": files.fingerprint(self.parser.variables, declared),
+            "environment variables": files.fingerprint(used),
+        }
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        build = self.settings.build
+        shown = self.profile.without_secrets() if self.profile.is_own_file else self.profile
+        files.write(build / "profiles" / "profiles.yml", shown.text())
+        path, stamp_path = build / "engine" / "manifest.json", build / "engine" / "compiled.json"
+        inputs = self._inputs()
+        stamp = json.loads(stamp_path.read_bytes()) if stamp_path.exists() and path.exists() else {}
+        was_reused = stamp.get("inputs") == inputs and stamp.get("size") == path.stat().st_size
+        if not was_reused:
+            stamp_path.unlink(missing_ok=True)
+            adapter = re.search(r"Registered adapter: \w+=(\S+)", self.parser.call("parse", "--write-json"))
+            path.parent.mkdir(exist_ok=True)
+            shutil.move(self.parser.output / "manifest.json", path)
+            stamp = {"inputs": inputs, "size": path.stat().st_size, "adapter": adapter and adapter[1]}
+            files.write(stamp_path, json.dumps(stamp))
+        loaded = self.load(path)
+        BadInput.raise_all(_decided_by_stand_ins(loaded))
+        return Compiled(loaded, path, inputs, stamp["adapter"], was_reused)
+
+    def _inputs(self) -> str:
+        content = hashlib.sha256()
+        for name, data in (*self.sources.items(), *self.package_sources.items()):
+            content.update(b"%s\0%d\0%s" % (name.encode(errors="replace"), len(data), data))
+        env = self.parser.env
+        computed = any(
+            re.search(r"env_var\(\s*[^\s'\"\\]|env_var\([^,)]*[~+]", text) for text in self._texts_with_env_var
+        )
+        names = env.keys() if computed else self.used_variables.keys() | {name for name, *_ in self.profile.variables()}
+        return files.fingerprint(
+            content.hexdigest(),
+            self.profile.without_secrets().text(),
+            self.parser.variables,
+            {name: env.get(name) for name in names},
+            program.identity(self.program),
+        )
+
+    def _install_packages(self) -> None:
+        if not self.project.declared_packages():
+            return
+        stamp = private_dir(self.settings, "deps") / "installed"
+        if not stamp.exists() or stamp.read_text() != self._package_state():
+            stamp.unlink(missing_ok=True)
+            # Private packages need real secrets, the warehouse's profile needs none.
+            env = variables.for_parsing(self.settings, self.profile, ()) | variables.for_running(
+                self.settings, self.profile
+            )
+            parse_vars = variables.filled_for_parsing(self.settings.vars)
+            Target(self.program, self.settings.root, stamp.parent, self.profile, parse_vars, env).call("deps")
+            stamp.write_text(self._package_state())
+
+    def _package_state(self) -> str:
+        installed = (self.settings.root / self.project.packages_folder).glob(f"*/{PROJECT_FILE}")
+        return files.fingerprint(self.project.package_files(), {str(path): path.read_bytes() for path in installed})
+
+
+def _decided_by_stand_ins(loaded: Manifest) -> list[Problem]:
+    return [
+        Problem(
+            f"where {node.name} is built depends on a secret or on an Airflow Variable",
+            loaded.where(node),
+            "Give the value in `envs` or `vars`, under a name that does not look like a secret's.",
+        )
+        for node in loaded.nodes.values()
+        if node.is_built and STAND_IN in node.location.lower()
+    ][:1]

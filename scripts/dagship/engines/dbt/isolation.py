@@ -1,0 +1,110 @@
+"""Where a dbt build would write, checked against a review; and dropping a review's schemas."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from dagship import files
+from dagship.engines import review as reviews
+from dagship.engines.dbt.manifest import Manifest, Node
+from dagship.engines.dbt.program import Target
+from dagship.engines.report import Result
+from dagship.engines.review import UNKNOWN, FreeSql, Location, Review
+
+_FIX = (
+    "Let its schema follow target.schema: see generate_schema_name and a snapshot's target_schema. "
+    "If the macro goes by the target's name, set review_target in dbt.yml."
+)
+# Runs in a project of its own, so that it works whatever state the user's project is in.
+_DROP_MACRO = """
+{% macro drop_review(names, databases) %}
+  {% for database in ([target.database] + databases) | unique %}
+    {% for row in list_schemas(adapter.quote_as_configured(database, 'database') if database else none) %}
+      {% set schema = row if row is string else row[0] %}
+      {% for name in names if ('_' ~ name ~ '_') in ('_' ~ schema | lower ~ '_') %}
+        {% do adapter.drop_schema(api.Relation.create(database=database, schema=schema).quote(schema=true)) %}
+        {% do print('dropped ' ~ schema) %}
+      {% endfor %}
+    {% endfor %}
+  {% endfor %}
+{% endmacro %}
+"""
+
+
+def check(review: Review, manifest: Manifest, chosen: Iterable[Node], stores_all_failures: bool) -> list[Result]:
+    """Refuse a build that would leave the review. Returns the hooks that could not be judged."""
+    nodes = list(chosen)
+    written = [
+        Location(node.unique_id, _place(node), manifest.where(node))
+        for node in nodes
+        if node.is_built or (node.resource_type == "test" and _stores_failures(node, stores_all_failures))
+    ]
+    operations = [node for node in manifest.nodes.values() if node.resource_type == "operation"]
+    hooks = [hook for node in nodes + operations for hook in _hooks(node, review, manifest)]
+    unchecked = reviews.require_inside(review, manifest.metadata.adapter_type or "", written, hooks, _FIX)
+    return [Result(hook.name, "unchecked", hook.where, "dagship cannot tell where it writes") for hook in unchecked]
+
+
+def _stores_failures(node: Node, by_default: bool) -> bool:
+    if node.config.store_failures_as:
+        return node.config.store_failures_as != "ephemeral"
+    return by_default if node.config.store_failures is None else bool(node.config.store_failures)
+
+
+def _place(node: Node) -> str:
+    if node.config.materialized == "external":
+        # dbt-duckdb writes a file, and its default name does not depend on the schema.
+        return re.sub(r"\W", "_", str(node.config.location or f"the file {node.alias}"))
+    return node.schema or ""
+
+
+def _hooks(node: Node, review: Review, manifest: Manifest) -> Iterator[FreeSql]:
+    if node.resource_type == "operation":
+        texts = [node.raw_code or ""]
+    elif node.is_built:
+        hooks = [
+            hook["sql"] if isinstance(hook, dict) else hook for hook in node.config.pre_hook + node.config.post_hook
+        ]
+        texts = [*hooks, node.config.sql_header or ""]
+    else:
+        return
+    known = {
+        "this": f"{node.schema}.relation",
+        "this.schema": node.schema or UNKNOWN,
+        "schema": node.schema or UNKNOWN,
+        "target.schema": review.name,
+        "target.dataset": review.name,
+    }
+    for text in filter(str.strip, texts):
+        text = re.sub(r"\{#.*?#\}", "", text, flags=re.DOTALL)
+        sql = re.sub(
+            r"\{\{-?(.*?)-?\}\}",
+            lambda match: known.get(match[1].strip()) or _relation(match[1], manifest),
+            text,
+            flags=re.DOTALL,
+        )
+        # What a condition guards may not run in a review, and only dbt can evaluate it.
+        guarded = r"\{%-?\s*if\s[^%]*(target|env_var|var)\b.*\{%-?\s*endif\s*-?%\}"
+        sql = re.sub(r"\{%.*?%\}", " ", re.sub(guarded, f" {UNKNOWN} ", sql, flags=re.DOTALL), flags=re.DOTALL)
+        yield FreeSql(f"a hook of {node.name}", sql, manifest.where(node))
+
+
+def _relation(expression: str, manifest: Manifest) -> str:
+    """A hook that writes to a source writes outside every review."""
+    if call := re.fullmatch(r"""\s*source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]\s*\)\s*""", expression):
+        for node in manifest.nodes.values():
+            if (node.source_name, node.name) == call.groups():
+                return f"{node.schema}.relation"
+    return UNKNOWN
+
+
+def drop(target: Target, owners: Iterable[Review], databases: Iterable[str]) -> list[str]:
+    project = target.folder / "drop"
+    files.write(
+        project / "dbt_project.yml",
+        json.dumps({"name": "dagship_review", "profile": target.profile.name, "config-version": 2}),
+    )
+    files.write(project / "macros" / "drop_review.sql", _DROP_MACRO)
+    arguments = json.dumps({"names": [review.name for review in owners], "databases": sorted(databases)})
+    output = target.call("run-operation", "drop_review", "--args", arguments, "--print", project=project, quiet=True)
+    return re.findall(r"^dropped (.+)$", output, re.MULTILINE)

@@ -1,0 +1,152 @@
+"""The parts of dbt's manifest (v7 to v12) that dagship uses. All else is skipped unread."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from dagship.errors import BadInput, Where
+
+BUILT = frozenset({"model", "seed", "snapshot", "function"})
+OLDEST = 7
+
+
+class DependsOn(Struct, gc=False):
+    nodes: list[str] = []
+
+
+class Config(Struct, gc=False):
+    enabled: Any = True
+    materialized: str | None = None
+    schema: str | None = None
+    meta: dict[str, Any] | None = None
+    store_failures: Any = None
+    store_failures_as: str | None = None
+    pre_hook: list[Any] = field(default=[], name="pre-hook")
+    post_hook: list[Any] = field(default=[], name="post-hook")
+    sql_header: str | None = None
+    location: Any = None
+    freshness: dict[str, Any] | None = None
+
+
+class Node(Struct, gc=False):
+    unique_id: str
+    resource_type: str
+    name: str
+    package_name: str
+    fqn: list[str]
+    original_file_path: str = ""
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+    relation_name: str | None = None
+    version: Any = None
+    depends_on: DependsOn = field(default_factory=DependsOn)
+    config: Config = field(default_factory=Config)
+    meta: dict[str, Any] | None = None
+    raw_code: str | None = None
+    description: str | None = None
+    access: str | None = None
+    columns: Raw = Raw(b"{}")
+    # Sources only.
+    source_name: str | None = None
+    source_meta: dict[str, Any] | None = None
+    identifier: str | None = None
+    freshness: dict[str, Any] | None = None
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.config.materialized == "ephemeral"
+
+    @property
+    def is_blank(self) -> bool:
+        """dbt never selects a node whose file holds nothing."""
+        return self.raw_code is not None and self.resource_type != "seed" and not self.raw_code.strip()
+
+    @property
+    def is_built(self) -> bool:
+        return self.resource_type in BUILT and not self.is_ephemeral and not self.is_blank
+
+    @property
+    def is_test(self) -> bool:
+        return self.resource_type in ("test", "unit_test") and not self.is_blank
+
+    @property
+    def all_meta(self) -> dict[str, Any]:
+        return (self.source_meta or {}) | (self.meta or {}) | (self.config.meta or {})
+
+    @property
+    def location(self) -> str:
+        return ".".join(
+            part for part in (self.database, self.schema, self.alias or self.identifier or self.name) if part
+        )
+
+
+class Metadata(Struct):
+    dbt_schema_version: str
+    dbt_version: str = ""
+    project_name: str | None = None
+    adapter_type: str | None = None
+
+
+class _File(Struct):
+    metadata: Metadata
+    nodes: dict[str, Node]
+    sources: dict[str, Node] = {}
+    unit_tests: dict[str, Node] = {}
+    functions: dict[str, Node] = {}
+    exposures: dict[str, Node] = {}
+    metrics: dict[str, Node] = {}
+    semantic_models: dict[str, Node] = {}
+    saved_queries: dict[str, Node] = {}
+
+
+class Manifest(Struct):
+    metadata: Metadata
+    # Everything that is enabled and that a selector can match, sorted by unique id.
+    nodes: dict[str, Node]
+    project: str
+    root: Path
+    packages_folder: str
+
+    @property
+    def dbt_version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.metadata.dbt_version)[:2])) or (1, 11)
+
+    def where(self, node: Node) -> Where:
+        package = "" if node.package_name == self.project else f"{self.packages_folder}/{node.package_name}/"
+        return Where(self.root / f"{package}{node.original_file_path}")
+
+
+def load(path: Path, root: Path, project: str | None = None, packages_folder: str = "dbt_packages") -> Manifest:
+    try:
+        file = msgspec.json.decode(path.read_bytes(), type=_File)
+    except OSError as error:
+        raise BadInput(f"cannot read the manifest: {error.strerror}", Where(path, 0), "Run `dbt parse`.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise BadInput(
+            f"not a dbt manifest: {error}", Where(path, 0), "Give the manifest.json that dbt wrote."
+        ) from None
+    version = re.search(r"manifest/v(\d+)", file.metadata.dbt_schema_version)
+    if not version or int(version[1]) < OLDEST:
+        raise BadInput(f"the manifest is older than v{OLDEST}", Where(path, 0), "Make it with dbt 1.3 or later.")
+    everything = file.nodes | file.sources | file.unit_tests | file.functions
+    everything |= file.exposures | file.metrics | file.semantic_models | file.saved_queries
+    nodes = {key: everything[key] for key in sorted(everything) if everything[key].config.enabled is not False}
+    return Manifest(
+        file.metadata, nodes, file.metadata.project_name or project or _root_package(nodes), root, packages_folder
+    )
+
+
+def _root_package(nodes: dict[str, Node]) -> str:
+    """Manifests before v10 do not name the project. It is the package that no other builds on."""
+    used = {
+        nodes[parent].package_name
+        for node in nodes.values()
+        for parent in node.depends_on.nodes
+        if parent in nodes and nodes[parent].package_name != node.package_name
+    }
+    packages = [node.package_name for node in nodes.values()]
+    return max(sorted(set(packages) - used or packages), key=packages.count, default="dbt")

@@ -1,0 +1,114 @@
+"""dbt_project.yml, and the files that dbt reads because of it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dagship import files
+from dagship.config import jinja, yaml_file
+from dagship.config.tree import Map, free
+from dagship.errors import BadInput, Where
+
+PROJECT_FILE = "dbt_project.yml"
+PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
+
+_FOLDERS = {
+    "model-paths": "models",
+    "seed-paths": "seeds",
+    "test-paths": "tests",
+    "macro-paths": "macros",
+    "snapshot-paths": "snapshots",
+    "analysis-paths": "analyses",
+    "function-paths": "functions",
+    "docs-paths": None,
+    "source-paths": None,
+    "data-paths": None,
+}
+_TOP_FILES = (PROJECT_FILE, "selectors.yml", ".dbtignore", "catalogs.yml", "vars.yml")
+_READ_BY_DBT = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".jinja2", ".j2")
+# Left out even where a path such as "." covers them.
+_NOT_DBT = (
+    "build",
+    "config",
+    "target",
+    "logs",
+    "dags",
+    "jobs",
+    "profiles.yml",
+    ".venv",
+    ".dagship",
+    "venv",
+    "node_modules",
+)
+
+
+@dataclass(frozen=True)
+class DbtProject:
+    root: Path
+    tree: Map
+
+    @classmethod
+    def read(cls, root: Path) -> "DbtProject":
+        project = cls(root, yaml_file.load(root / PROJECT_FILE))
+        if not isinstance(project.tree.get("name"), str):
+            raise BadInput('"name" is missing', project.tree.where, "Give the project a name.")
+        return project
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self.tree.get(key)
+        return default if value is None else jinja.resolve(free(value), {}, self.tree.at[key])
+
+    @property
+    def name(self) -> str:
+        return str(self.get("name"))
+
+    @property
+    def flags(self) -> dict[str, Any]:
+        flags = free(self.tree.get("flags"))
+        return flags if isinstance(flags, dict) else {}
+
+    @property
+    def packages_folder(self) -> str:
+        return os.path.normpath(str(self.get("packages-install-path", "dbt_packages")))
+
+    def declared_packages(self) -> list[Any]:
+        trees = [yaml_file.load(self.root / name) for name in PACKAGE_FILES[:2] if (self.root / name).is_file()]
+        return [package for tree in trees for package in tree.get("packages") or ()]
+
+    def installed_packages(self) -> dict[str, "DbtProject"]:
+        found = sorted((self.root / self.packages_folder).glob(f"*/{PROJECT_FILE}"))
+        return {path.parent.name: DbtProject.read(path.parent) for path in found}
+
+    def package_files(self) -> dict[str, bytes]:
+        return {name: path.read_bytes() for name in PACKAGE_FILES if (path := self.root / name).is_file()}
+
+    def sources(self) -> dict[str, bytes]:
+        """The project's own files, by relative name."""
+        found = {}
+        for name in _TOP_FILES:
+            if (path := self.root / name).is_file():
+                files.require_inside(path, self.root)
+                found[name] = path.read_bytes()
+        for key, default in _FOLDERS.items():
+            given = self.get(key, [default] if default else [])
+            for folder in map(os.path.normpath, map(str, given if isinstance(given, list) else [given])):
+                if os.path.isabs(folder) or folder.split(os.sep)[0] == "..":
+                    where = self.tree.at.get(key, Where(self.root / PROJECT_FILE))
+                    raise BadInput(
+                        f"{folder} lies outside the project", where, "Move it in, or make it a local package."
+                    )
+                skip = (*_NOT_DBT, self.packages_folder) if folder == "." else ()
+                prefix = "" if folder == "." else f"{folder}/"
+                for name, file in files.walk(self.root / folder, self.root, skip):
+                    if name.lower().endswith(_READ_BY_DBT):
+                        found[prefix + name] = files.read(file)
+        return found
+
+    def package_sources(self) -> dict[str, bytes]:
+        """The installed packages' files, relative to their common folder."""
+        return {
+            f"{folder}/{name}": data
+            for folder, package in self.installed_packages().items()
+            for name, data in package.sources().items()
+        }

@@ -1,0 +1,73 @@
+"""What goes into the image of a dbt project."""
+
+import shlex
+
+from dagship.config.settings import Settings
+from dagship.config.tree import locate
+from dagship.engines.base import Runtime
+from dagship.engines.dbt import program, variables
+from dagship.engines.dbt.compiler import Compiler
+from dagship.engines.dbt.profile import Profile
+from dagship.errors import Problem, Refused
+
+PROJECT_DIR = "/dbt"
+
+
+def folders(settings: Settings) -> tuple[str, str]:
+    """Where a pod finds the project and its profile. A project's own Dockerfile follows dp's layout."""
+    default = "/root/.dbt" if (settings.root / "Dockerfile").is_file() else "/profiles"
+    return settings.dbt.project_dir_path or PROJECT_DIR, settings.dbt.profile_dir_path or default
+
+
+def target_arguments(settings: Settings, target: str | None, project_dir: str, profile_dir: str) -> tuple[str, ...]:
+    """The same for the parse in the image and for every task, or dbt would drop its cache."""
+    named = ("--profile", settings.dbt.profile_name) if settings.dbt.profile_name else ()
+    return (
+        "--project-dir",
+        project_dir,
+        "--profiles-dir",
+        profile_dir,
+        *named,
+        *(("--target", target) if target else ()),
+    )
+
+
+def safe_profile(compiler: Compiler) -> Profile:
+    profile = compiler.profile
+    if not compiler.settings.is_local:
+        fix = "Write \"{{ env_var('DBT_ENV_SECRET_...') }}\", and give the pod that variable through `secrets` in k8s.yml."
+        Refused.raise_all(
+            Problem(f'"{path[-1]}" is typed out, and would be readable in the image', locate(profile.tree, path), fix)
+            for path in profile.typed_out_secrets()
+        )
+    return profile.without_secrets()
+
+
+def for_image(compiler: Compiler) -> Runtime:
+    settings, compiled, profile = compiler.settings, compiler.compiled, safe_profile(compiler)
+    project_dir, profile_dir = folders(settings)
+    adapter = program.adapter_package(profile.adapter) + (
+        f"=={compiled.adapter_version}" if compiled.adapter_version else ""
+    )
+    core = "dbt" if compiled.manifest.dbt_version >= (2,) else "dbt-core"
+    requirements = [f"{core}=={compiled.manifest.metadata.dbt_version}", adapter, *settings.dbt.python_packages]
+
+    env = variables.for_image(settings, profile, compiler.used_variables)
+    argv = ["env", *(f"{name}={value}" for name, value in env.items()), "dbt", "parse", "--no-write-json"]
+    argv += target_arguments(settings, profile.target, project_dir, profile_dir)
+    argv += program.vars_argument(variables.filled_for_parsing(settings.task_vars))
+
+    content = {f"project/{name}": data for name, data in compiler.sources.items()}
+    content |= {f"packages/{name}": data for name, data in compiler.package_sources.items()}
+    content |= {
+        "packages/.keep": b"",
+        "requirements.txt": "".join(f"{line}\n" for line in requirements).encode(),
+        "profiles.yml": profile.text().encode(),
+        "parse.sh": f"{shlex.join(argv)}\n".encode(),
+    }
+    arguments = {
+        "PROJECT_DIR": project_dir,
+        "PROFILE_DIR": profile_dir,
+        "PACKAGES_DIR": compiler.project.packages_folder,
+    }
+    return Runtime("dbt", content, arguments)

@@ -1,0 +1,100 @@
+"""The environment variables and vars that a dbt process gets."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date, timedelta
+from typing import Any
+
+from dagship import secrets
+from dagship.config import jinja
+from dagship.config.settings import Settings
+from dagship.engines.base import STAND_IN
+from dagship.engines.dbt.profile import LOGIN_FIELDS, PLACE_FIELDS, Profile
+from dagship.errors import BadInput, Problem
+
+# What a process needs from the machine in order to start at all.
+_MACHINE = re.compile(
+    r"PATH|HOME|LANG|TERM|TZ|TMPDIR|NO_COLOR|DO_NOT_TRACK|VIRTUAL_ENV|SYSTEMROOT|\w+_CA_BUNDLE"
+    r"|(LC|LD|DYLD|SSL|XDG|PYENV|CONDA)_\w+|PYTHON\w+|DBT_(SEND_ANONYMOUS_USAGE_STATS|USE_COLORS)"
+)
+_PARSE_DAY = date(2000, 1, 1)
+
+
+def filled_for_parsing(value: Any) -> Any:
+    return jinja.outside_airflow(value, _PARSE_DAY, STAND_IN, None)
+
+
+def filled_for_running(value: Any, settings: Settings) -> Any:
+    return jinja.outside_airflow(value, date.today() - timedelta(days=1), None, settings.where("dbt", "vars"))
+
+
+def _is_credential(path: list[str]) -> bool:
+    return path[0] not in PLACE_FIELDS and any(
+        step in LOGIN_FIELDS or secrets.is_secret(step) or step.endswith("key_id") for step in path
+    )
+
+
+def _joined(settings: Settings, machine: dict[str, str], configured: dict[str, str]) -> dict[str, str]:
+    """On a laptop the shell has the last word; elsewhere the environment's config has."""
+    return configured | machine if settings.is_local else machine | configured
+
+
+def for_running(settings: Settings, profile: Profile) -> dict[str, str]:
+    """The real environment. Credentials are this job's own, not the paths that a pod would have."""
+    credentials = {name for name, path, _, _ in profile.variables() if _is_credential(path)}
+    configured = {
+        name: value
+        for name, value in settings.task_envs.items()
+        if name != "GOOGLE_APPLICATION_CREDENTIALS"
+        and not (name in os.environ and (name in credentials or secrets.is_secret(name)))
+    }
+    env = _joined(settings, dict(os.environ), filled_for_running(configured, settings))
+    for name, path, _, _ in profile.variables():
+        if name in env and any(map(secrets.is_secret, path)):
+            secrets.remember(env[name])
+    return env
+
+
+def for_parsing(settings: Settings, profile: Profile, used: Iterable[str]) -> dict[str, str]:
+    """What a task will see, with a stand-in for every secret. `used` names what the project's files read."""
+    machine = {name: value for name, value in os.environ.items() if not name.startswith("DBT_ENV_CUSTOM_ENV_")}
+    if settings.in_pods and not settings.is_local:
+        named = {name for name, *_ in profile.variables()}
+        machine = {name: value for name, value in machine.items() if name in named or _MACHINE.fullmatch(name)}
+    env = _without_secrets(settings, profile, used, machine)
+    fix = f"Set it, or add it to `envs` in config/{settings.env}/k8s.yml."
+    BadInput.raise_all(
+        Problem(f'{name} is not set, and nothing stands in for "{path[-1]}", which is no credential', where, fix)
+        for name, path, has_default, where in profile.variables()
+        if name not in env and not has_default and not _is_credential(path)
+    )
+    return _completed(env, profile)
+
+
+def for_image(settings: Settings, profile: Profile, used: Mapping[str, bool]) -> dict[str, str]:
+    """For the parse inside the image, from config alone. `used` says of each name whether it is required."""
+    names = used.keys() | {name for name, *_ in profile.variables()}
+    env = dict.fromkeys((name for name in used if used[name]), STAND_IN) | _without_secrets(settings, profile, used, {})
+    return {name: value for name, value in sorted(_completed(env, profile).items()) if name in names}
+
+
+def _without_secrets(
+    settings: Settings, profile: Profile, used: Iterable[str], machine: dict[str, str]
+) -> dict[str, str]:
+    env = _joined(settings, machine, filled_for_parsing(settings.task_envs))
+    hidden = {name for name in (*env, *used) if secrets.is_secret(name, env.get(name, ""))}
+    hidden |= {name for name, path, _, _ in profile.variables() if any(map(secrets.is_secret, path))}
+    supplied = {secret.deploy_target or "" for secret in settings.k8s.secrets if secret.deploy_type == "env"} - {""}
+    hidden |= supplied | {
+        name for name, _, has_default, _ in profile.variables() if not has_default and secrets.is_secret(name)
+    }
+    places = {name for name, path, _, _ in profile.variables() if path[0] in PLACE_FIELDS}
+    return env | dict.fromkeys(hidden - places, STAND_IN)
+
+
+def _completed(env: dict[str, str], profile: Profile) -> dict[str, str]:
+    for name, path, has_default, _ in profile.variables():
+        if env.get(name, None if has_default else STAND_IN) == STAND_IN:
+            env[name] = "1" if path[-1] in ("port", "threads") else STAND_IN
+    return env

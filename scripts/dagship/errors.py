@@ -1,0 +1,90 @@
+"""What can go wrong, where it is, and the exit code for each kind."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Where(NamedTuple):
+    path: Path
+    line: int = 1
+
+
+class Problem(NamedTuple):
+    message: str
+    where: Where | None = None
+    fix: str = ""
+
+
+class DagshipError(Exception):
+    exit_code: int
+
+    def __init__(self, message: str, where: Where | None = None, fix: str = "") -> None:
+        super().__init__(message)
+        self.problems = [Problem(message, where, fix)]
+
+    @classmethod
+    def raise_all(cls, problems: Iterable[Problem]) -> None:
+        """Raise one error that carries every problem, if there are any."""
+        if found := list(dict.fromkeys(problems)):
+            error = cls("; ".join(problem.message for problem in found))
+            error.problems = found
+            raise error
+
+
+class CheckFailed(DagshipError):
+    exit_code = 1
+
+
+class BadInput(DagshipError):
+    exit_code = 2
+
+
+class ServiceFailed(DagshipError):
+    exit_code = 3
+
+
+class Refused(DagshipError):
+    exit_code = 4
+
+
+@contextmanager
+def collect(problems: list[Problem]) -> Iterator[None]:
+    """Note bad input and go on, so that one run shows every mistake."""
+    try:
+        yield
+    except BadInput as error:
+        problems.extend(error.problems)
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A "Did you mean" sentence, or nothing where no known name is close."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, list(known), n=1, cutoff=cutoff)
+    return f'Did you mean "{close[0]}"?' if close else ""
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """A list short enough for one line of a message."""
+    listed = sorted(names)
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def missing_extra(extra: str, purpose: str) -> BadInput:
+    """dagship is on no package index, so the command names the libraries and not `dagship[extra]`."""
+    from importlib.metadata import requires
+
+    wanted = [
+        line.partition(";")[0].strip()
+        for line in requires("dagship") or ()
+        if f"extra == '{extra}'" in line.replace('"', "'")
+    ]
+    command = "pip install " + " ".join(f"'{name}'" for name in wanted)
+    return BadInput(f"{purpose} needs the extra dagship[{extra}]", fix=f"Run: {command}")

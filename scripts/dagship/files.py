@@ -1,0 +1,106 @@
+"""Reading a project's folders and writing output safely."""
+
+import hashlib
+import json
+import os
+from collections.abc import Container, Iterator, Mapping
+from pathlib import Path
+
+from dagship.errors import Refused, Where
+
+_NEVER_READ = {".git", "__pycache__", ".DS_Store", ".ipynb_checkpoints"}
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def fingerprint(*values: object) -> str:
+    return sha256(json.dumps(values, sort_keys=True, default=str).encode())
+
+
+def decode(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data))
+
+
+def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tuple[str, str]]:
+    """Each file under `folder`, in order, as its relative name and its path.
+
+    A link is followed only while it stays `inside`.
+    """
+    if not folder.is_dir():
+        return
+    root = inside.resolve()
+    require_inside(folder, root)
+    stack: list[tuple[str, str, tuple[Path, ...]]] = [("", str(folder), (folder.resolve(),))]
+    while stack:
+        prefix, path, above = stack.pop()
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.name in _NEVER_READ or prefix + entry.name in skip:
+                continue
+            if entry.is_symlink():
+                require_inside(Path(entry.path), root)
+            if entry.is_file():
+                yield prefix + entry.name, entry.path
+            elif entry.is_dir() and (real := Path(entry.path).resolve()) not in above:
+                stack.append((f"{prefix}{entry.name}/", entry.path, (*above, real)))
+
+
+def require_inside(path: Path, root: Path) -> None:
+    if not Path(os.path.realpath(path)).is_relative_to(root.resolve()):
+        raise Refused(
+            f"{path.name} leads outside {root}",
+            Where(path, 0),
+            "Replace the link with the file or folder itself.",
+        )
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def write(path: Path, data: bytes | str) -> None:
+    """Replace a file in one step, so that no reader sees half of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".dagship-{os.urandom(8).hex()}.tmp")
+    try:
+        draft.write_bytes(data.encode() if isinstance(data, str) else data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Make a folder of our output hold exactly `files`, touching only what differs."""
+    if folder.is_symlink():
+        folder.unlink()
+    same = set()
+    for parent, folders, names in os.walk(folder, topdown=False):
+        prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
+        for name in names + folders:
+            path = os.path.join(parent, name)
+            if os.path.islink(path):
+                os.unlink(path)
+            elif os.path.isdir(path):
+                if not os.listdir(path):
+                    os.rmdir(path)
+            elif files.get(prefix + name) == read(path):
+                same.add(prefix + name)
+            else:
+                os.unlink(path)
+    changed = [os.path.join(folder, name) for name in files if name not in same]
+    for parent in {str(folder), *map(os.path.dirname, changed)}:
+        os.makedirs(parent, exist_ok=True)
+    for name, data in files.items():
+        if name not in same:
+            with open(os.path.join(folder, name), "wb", buffering=0) as file:
+                file.write(data)
+
+
+def cache_dir() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("DAGSHIP_CACHE_DIR") or user_cache_path("dagship")).absolute()

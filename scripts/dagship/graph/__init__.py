@@ -1,0 +1,1 @@
+"""DAGs and tasks as values, and pure passes over them."""

@@ -1,0 +1,67 @@
+"""The one graph that every reader feeds and every writer reads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from dagship.errors import Where
+
+# The operator of a task that runs the engine's command, in a pod or on the worker.
+ENGINE = "engine"
+EMPTY = "airflow.operators.empty.EmptyOperator"
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class Task(NamedTuple):
+    id: str
+    operator: str
+    upstream: tuple[str, ...] = ()
+    arguments: Mapping[str, Any] = NOTHING
+    where: Where | None = None
+    group: str | None = None
+    # For engine tasks: the part of the argv that tasks share, and this task's own part.
+    program: tuple[str, ...] = ()
+    selection: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    # Arguments of KubernetesPodOperator that replace the runner's.
+    pod: Mapping[str, Any] = NOTHING
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return self.program + self.selection
+
+
+@dataclass(frozen=True)
+class Schedule:
+    # Five cron fields, "@once", a fixed interval, or None for a DAG that is started by hand.
+    cadence: str | timedelta | None
+    zone: str
+    start: datetime
+    end: datetime | None = None
+    catchup: bool = False
+
+
+@dataclass(frozen=True)
+class Pods:
+    image: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Worker:
+    folder: str
+    envs: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Dag:
+    id: str
+    where: Where
+    schedule: Schedule
+    tasks: tuple[Task, ...]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    default_args: Mapping[str, Any] = field(default_factory=dict)
+    failure_handlers: tuple[Mapping[str, Any], ...] = ()
+    runner: Pods | Worker | None = None

@@ -1,0 +1,83 @@
+"""Ordering and reachability, without recursion, so that chains can be any length."""
+
+from collections.abc import Collection, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+Edges = Mapping[str, Collection[str]]
+
+
+class Loop(Exception):
+    def __init__(self, chain: list[str]) -> None:
+        super().__init__(" -> ".join(chain))
+        self.chain = chain
+
+
+def invert(parents: Edges) -> dict[str, list[str]]:
+    children: dict[str, list[str]] = {name: [] for name in parents}
+    for name, above in parents.items():
+        for parent in above:
+            children[parent].append(name)
+    return children
+
+
+def parents_first(parents: Edges) -> list[str]:
+    children = invert(parents)
+    waiting = {name: len(above) for name, above in parents.items()}
+    ordered = [name for name, number in waiting.items() if not number]
+    for name in ordered:
+        for child in children[name]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                ordered.append(child)
+    if len(ordered) < len(parents):
+        try:
+            TopologicalSorter({name: parents[name] for name in parents if waiting[name]}).prepare()
+        except CycleError as error:
+            raise Loop(error.args[1]) from None
+    return ordered
+
+
+def reach(edges: Edges, starts: Iterable[str]) -> set[str]:
+    """`starts` and all that the edges lead to from them."""
+    seen = set(starts)
+    queue = list(seen)
+    for name in queue:
+        for other in edges.get(name, ()):
+            if other not in seen:
+                seen.add(other)
+                queue.append(other)
+    return seen
+
+
+def loops(parents: Edges) -> list[set[str]]:
+    """Each largest set of names that all depend on one another."""
+    import networkx
+
+    graph = networkx.DiGraph((parent, name) for name, above in parents.items() for parent in above)
+    return [names for names in networkx.strongly_connected_components(graph) if len(names) > 1]
+
+
+class Descendants:
+    """Finds the first nodes that lie below all of several others, with one bit a node."""
+
+    def __init__(self, ordered: list[str], children: Edges) -> None:
+        # Counted from the end, a node's descendants all have lower bits than its own.
+        self._names = ordered[::-1]
+        self._below: dict[str, int] = {}
+        bit = {name: index for index, name in enumerate(self._names)}
+        for name in self._names:
+            below = 0
+            for child in children[name]:
+                below |= self._below[child] | 1 << bit[child]
+            self._below[name] = below
+
+    def first_below_all(self, names: Iterable[str]) -> list[str]:
+        common = -1
+        for name in names:
+            common &= self._below[name]
+        found = []
+        while common > 0:
+            index = common.bit_length() - 1
+            found.append(self._names[index])
+            common &= ~(self._below[found[-1]] | 1 << index)
+        return found

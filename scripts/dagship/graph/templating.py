@@ -1,0 +1,28 @@
+"""Text on its way through Airflow's Jinja."""
+
+import re
+
+from dagship.config.jinja import AIRFLOW_EXPRESSION
+
+_PLAIN_RESULT = re.compile(r"ds|ds_nodash|ts|ts_nodash|data_interval_(start|end)|logical_date")
+_JINJA = re.compile(r"\{(?=[{%#])|\{$|\r|\n$")
+
+
+def inside_json(expression: str) -> str:
+    """An expression whose result can stand inside a JSON string."""
+    if _PLAIN_RESULT.fullmatch(expression):
+        return f"{{{{ {expression} }}}}"
+    return f"{{{{ ((({expression}) ~ '') | tojson)[1:-1] }}}}"
+
+
+def literal(text: str) -> str:
+    """A template that renders as `text`."""
+    return _JINJA.sub(lambda match: f"{{{{ {match[0]!r} }}}}", text)
+
+
+def only_airflow(text: str) -> str:
+    """A template in which Airflow fills its own expressions, and all else, dbt's Jinja too, stays as typed."""
+    if "{" not in text and "\r" not in text and not text.endswith("\n"):
+        return text
+    pieces = AIRFLOW_EXPRESSION.split(text)
+    return "".join(f"{{{{ {piece} }}}}" if index % 2 else literal(piece) for index, piece in enumerate(pieces))

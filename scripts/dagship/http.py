@@ -1,0 +1,95 @@
+"""HTTP with timeouts, backoff, and failures as dagship's errors."""
+
+import os
+from collections.abc import Callable, Container
+from typing import Any, TypeVar
+
+import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+
+from dagship import __version__
+from dagship.errors import ServiceFailed
+
+T = TypeVar("T")
+_ATTEMPTS = 6
+_LONGEST_WAIT = 60
+_PASSING = (408, 429, 500, 502, 503, 504)
+
+
+class Transient(ServiceFailed):
+    """A failure that may pass. The server may or may not have done what was asked."""
+
+    retry_after = 0.0
+
+
+def retrying(action: Callable[[], T], first_wait: float = 0.25) -> T:
+    backoff = wait_exponential_jitter(first_wait, _LONGEST_WAIT, jitter=first_wait)
+
+    def wait(state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        return max(backoff(state), getattr(error, "retry_after", 0))
+
+    return Retrying(
+        retry=retry_if_exception_type(Transient), stop=stop_after_attempt(_ATTEMPTS), wait=wait, reraise=True
+    )(action)
+
+
+class Service:
+    def __init__(self, name: str, timeout: float = 60, **options: Any) -> None:
+        self.name = name
+        seconds = float(os.environ.get("DAGSHIP_HTTP_TIMEOUT") or timeout)
+        self.client = httpx.Client(timeout=httpx.Timeout(seconds, connect=min(seconds, 10)), **options)
+        self.client.headers["User-Agent"] = f"dagship/{__version__}"
+
+    def once(self, method: str, url: str, *, also: Container[int] = (), **options: Any) -> httpx.Response:
+        """One attempt. Any status but 2xx and those in `also` is a failure."""
+        try:
+            reply = self.client.request(method, url, **options)
+        except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.LocalProtocolError, UnicodeEncodeError) as error:
+            raise ServiceFailed(
+                f"cannot call {self.name}: {type(error).__name__}", fix="Check its address and token."
+            ) from None
+        except httpx.HTTPError as error:
+            message = f"{self.name} did not answer at {httpx.URL(url).netloc.decode()}: {error or type(error).__name__}"
+            raise Transient(message, fix="Check its address, then run this again.") from None
+        if reply.is_success or reply.status_code in also:
+            return reply
+        raise self.failure(reply)
+
+    def call(self, method: str, url: str, *, also: Container[int] = (), **options: Any) -> httpx.Response:
+        """With retries, so only for requests that are safe to repeat."""
+        return retrying(lambda: self.once(method, url, also=also, **options))
+
+    def failure(self, reply: httpx.Response) -> ServiceFailed:
+        message = f"{self.name} answered {reply.status_code} to {reply.request.method} {reply.url.path}"
+        message += f": {reason}" if (reason := _reason(reply)) else ""
+        if reply.status_code not in _PASSING:
+            return ServiceFailed(
+                message, fix="Check the credentials and what they may do." * (reply.status_code in (401, 403))
+            )
+        error = Transient(message, fix="Run this again.")
+        if (seconds := reply.headers.get("Retry-After", "")).isdigit():
+            error.retry_after = min(float(seconds), _LONGEST_WAIT)
+        return error
+
+    def json(self, reply: httpx.Response) -> Any:
+        try:
+            return reply.json()
+        except ValueError:
+            raise ServiceFailed(
+                f"{self.name} did not answer {reply.url.path} with JSON", fix="Check its address."
+            ) from None
+
+
+def _reason(reply: httpx.Response) -> str:
+    try:
+        body = reply.json()
+    except ValueError:
+        return "" if "<" in reply.text else " ".join(reply.text.split())[:300]
+    inner: Any = next(
+        (body[key] for key in ("data", "error") if isinstance(body, dict) and isinstance(body.get(key), dict)), {}
+    )
+    texts = [
+        part.get(key) for part in (inner, body) if isinstance(part, dict) for key in ("message", "detail", "title")
+    ]
+    return str(next(filter(None, texts), body))[:500]

@@ -1,0 +1,1 @@
+"""Each reader gives a piece of the graph."""

@@ -1,0 +1,1 @@
+"""A dbt manifest as tasks."""

@@ -1,0 +1,84 @@
+"""The argv of each kind of dbt task."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dagship.config import jinja
+from dagship.config.execution import Bash
+from dagship.config.settings import Settings
+from dagship.engines.dbt import program
+from dagship.graph import templating
+
+_NOTHING_SELECTED = "NoNodesForSelectionCriteria"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a task finds dbt and the project."""
+
+    executable: str
+    folder: str
+    arguments: tuple[str, ...]
+
+
+def programs(
+    settings: Settings, place: Place, version: tuple[int, ...], flags: Mapping[str, Any]
+) -> dict[str, tuple[str, ...]]:
+    """By kind of unit, all but the selection."""
+    cosmos = settings.cosmos.operator_args
+    start = (
+        *_executable(settings, place),
+        *(cosmos.dbt_cmd_global_flags if cosmos else ()),
+        *_fail_on_nothing(version, flags),
+    )
+    # dbt before 1.5 has no `empty`. With `cautious` it adds only tests that the task names anyway.
+    only_named = ("--indirect-selection", "empty" if version >= (1, 5) else "cautious")
+    common = (*place.arguments, *_vars(settings.task_vars))
+    extra = tuple(cosmos.dbt_cmd_flags) if cosmos else ()
+    refresh = ("--full-refresh",) if cosmos and cosmos.full_refresh else ()
+    return {
+        "build": (*start, "build", *common, *only_named, *extra, *refresh),
+        "test": (*start, "test", *common, *only_named, *extra),
+        "freshness": (*start, "source", "freshness", *common),
+    }
+
+
+def _executable(settings: Settings, place: Place) -> list[str]:
+    script = None if settings.in_pods else settings.section("bash", Bash).execution_script
+    if script := script or settings.execution.execution_script:
+        return shlex.split(script)
+    sections = (settings.cosmos.operator_args, settings.cosmos.execution_config)
+    path = next((section.dbt_executable_path for section in sections if section and section.dbt_executable_path), None)
+    return [path or place.executable, "--no-write-json"]
+
+
+def _fail_on_nothing(version: tuple[int, ...], flags: Mapping[str, Any]) -> tuple[str, ...]:
+    """dbt only warns when a selector matches nothing. This option replaces the project's, so it carries that too."""
+    if version < (1, 4) or flags.get("warn_error"):
+        return ()
+    options = dict(flags.get("warn_error_options") or {})
+    key = "include" if version < (1, 8) or "include" in options else "error"
+    if not isinstance(errors := options.get(key, []), str):
+        options[key] = [*(name for name in errors if name != _NOTHING_SELECTED), _NOTHING_SELECTED]
+    for name in ("silence", "warn", "exclude"):
+        if name in options:
+            options[name] = [item for item in options[name] if item != _NOTHING_SELECTED]
+    return "--warn-error-options", json.dumps(options)
+
+
+def _vars(variables: Mapping[str, Any]) -> tuple[str, ...]:
+    """Airflow's expressions are kept out of JSON's escaping, and what they give is escaped when it is known."""
+    expressions: list[str] = []
+
+    def set_aside(match: Any) -> str:
+        expressions.append(templating.inside_json(match[1]))
+        return f"\ue000{len(expressions) - 1}\ue000"
+
+    marked = jinja.map_text(dict(variables), lambda text: jinja.AIRFLOW_EXPRESSION.sub(set_aside, text))
+    arguments = program.vars_argument(marked)
+    for index, expression in enumerate(expressions):
+        arguments = tuple(argument.replace(f"\ue000{index}\ue000", expression) for argument in arguments)
+    return arguments

@@ -1,0 +1,121 @@
+"""A manifest, or a selection from it, as tasks."""
+
+from collections.abc import Container, Mapping
+from functools import cached_property
+from typing import Any
+
+from dagship import log
+from dagship.config.dbt import NodeMeta
+from dagship.config.settings import Settings
+from dagship.config.tree import Map
+from dagship.engines.dbt.manifest import Manifest, Node
+from dagship.engines.dbt.selection import Selectors
+from dagship.errors import BadInput, Problem, collect, nearest
+from dagship.graph.model import EMPTY, ENGINE, NOTHING, Task
+from dagship.readers import pods
+from dagship.readers.dbt import edges
+from dagship.readers.dbt.units import Unit, Units
+
+# etcd holds a pod in 1.5 MB, and the pod carries the command.
+_LONGEST_COMMAND = 500_000
+
+
+class DbtTasks:
+    def __init__(self, settings: Settings, manifest: Manifest, programs: Mapping[str, tuple[str, ...]]) -> None:
+        self.settings = settings
+        self.manifest = manifest
+        self.programs = programs
+        self.selectors = Selectors(manifest)
+        self.parents = edges.node_parents(manifest)
+
+    @cached_property
+    def _meta(self) -> dict[str, NodeMeta]:
+        found = {}
+        problems: list[Problem] = []
+        for key, node in self.manifest.nodes.items():
+            if (
+                not node.is_test
+                and (node.meta or node.config.meta or node.source_meta)
+                and (given := node.all_meta.get("dagship"))
+            ):
+                where = self.manifest.where(node)
+                with collect(problems):
+                    if not isinstance(given, dict):
+                        raise BadInput("meta.dagship must be `key: value` pairs", where)
+                    tree = Map(where)
+                    for name, value in given.items():
+                        tree.put(name, _with_text_quantities(value) if name == "resources" else value, where)
+                    found[key] = NodeMeta.read(tree)
+        BadInput.raise_all(problems)
+        return found
+
+    def sources_loaded_by(self, syncs: Mapping[str, str]) -> dict[str, list[str]]:
+        """For each source whose `meta` names syncs, the tasks that finish them. `syncs` maps names to tasks."""
+        found: dict[str, list[str]] = {}
+        read = {parent for above in self.parents.values() for parent in above} if self._meta else set()
+        for key, meta in self._meta.items():
+            for name in meta.airbyte if syncs else ():
+                if name not in syncs:
+                    where = self.manifest.where(self.manifest.nodes[key])
+                    raise BadInput(f'no Airbyte task or connection is named "{name}"', where, nearest(name, syncs))
+                if key in read:
+                    found.setdefault(key, []).append(syncs[name])
+        return found
+
+    def build(self, chosen: Container[str], loaded_by: Mapping[str, list[str]]) -> list[Task]:
+        units = Units(self.manifest, self.settings.airflow, chosen)
+        problems = [
+            Problem(
+                f"{node.unique_id} and {other.unique_id} ({other.original_file_path}) would share one task id",
+                self.manifest.where(node),
+                "Rename one of them.",
+            )
+            for node, other in units.clashes
+        ]
+        edges.connect(units, self.parents, loaded_by)
+        tasks = []
+        for _, unit in sorted(units.by_id.items()):
+            try:
+                tasks.append(self._task(unit))
+            except BadInput as error:
+                problems += error.problems
+        BadInput.raise_all(problems)
+        return tasks
+
+    def _task(self, unit: Unit) -> Task:
+        upstream = tuple(sorted(unit.upstream))
+        where = self.manifest.where(unit.nodes[0]) if unit.nodes else None
+        if unit.kind == "empty":
+            return Task(unit.id, EMPTY, upstream, where=where)
+        nodes = tuple(node.unique_id for node in unit.nodes)
+        if unit.kind == "freshness":
+            selection: tuple[str, ...] = ("--select", self.selectors.source(unit.nodes[0]))
+        else:
+            selection = self.selectors.arguments(nodes)
+            if self.manifest.dbt_version < (1, 5) and not any(node.is_test for node in unit.nodes):
+                selection += (*(() if "--exclude" in selection else ("--exclude",)), "resource_type:test")
+        if len(nodes) > 1000 and sum(map(len, selection)) > _LONGEST_COMMAND:
+            raise BadInput(f'the command of "{unit.id}" is too long for a pod', where, "Use task_per: model or folder.")
+        arguments, pod = self._own_settings(unit) if self._meta and unit.kind != "test" else (NOTHING, NOTHING)
+        return Task(
+            unit.id, ENGINE, upstream, arguments, where, unit.group, self.programs[unit.kind], selection, nodes, pod
+        )
+
+    def _own_settings(self, unit: Unit) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        subjects: list[Node] = [node for node in unit.nodes if not node.is_test]
+        metas = [self._meta.get(node.unique_id) for node in subjects]
+        if not (meta := next(filter(None, metas), None)):
+            return NOTHING, NOTHING
+        if any(other != meta for other in metas):
+            where = self.manifest.where(subjects[metas.index(meta)])
+            log.warn(f'meta.dagship has no effect: the nodes of the task "{unit.id}" do not all have the same', where)
+            return NOTHING, NOTHING
+        pod = pods.with_resources(self.settings, meta.resources) if meta.resources else NOTHING
+        return meta.given("resources", "airbyte"), pod
+
+
+def _with_text_quantities(value: Any) -> Any:
+    """dbt has already read `cpu: 2` as a number."""
+    if isinstance(value, dict):
+        return {key: _with_text_quantities(item) for key, item in value.items()}
+    return str(value) if isinstance(value, int | float) else value

@@ -1,0 +1,55 @@
+"""airflow.yml around an engine's tasks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from dagship.config.airflow import SelectedDag
+from dagship.config.jinja import AIRFLOW_EXPRESSION
+from dagship.config.settings import Settings
+from dagship.config.tree import leaves
+from dagship.errors import BadInput, Problem, Where
+from dagship.graph import schedules
+from dagship.graph.model import Dag, Pods, Task, Worker
+from dagship.readers import pods
+
+
+def assemble(
+    settings: Settings,
+    selected: SelectedDag | None,
+    name: str,
+    where: Where,
+    tasks: Sequence[Task],
+    runner: Pods | Worker | None,
+    defaults: Mapping[str, Any],
+) -> Dag:
+    airflow = settings.airflow
+    arguments = dict(defaults) | (airflow.dag.given() if airflow.dag else {})
+    default_args = (airflow.default_args.given() if airflow.default_args else {}) | pods.task_defaults(settings)
+    if selected:
+        arguments |= selected.given("select", "exclude", "selector", "default_args")
+        default_args |= selected.default_args.given() if selected.default_args else {}
+    dag_id = arguments.pop("dag_id", name)
+    schedule = schedules.take(arguments, default_args, settings.where("airflow", "dag"))
+    return Dag(dag_id, where, schedule, tuple(tasks), arguments, default_args, failure_handlers(settings), runner)
+
+
+def failure_handlers(settings: Settings) -> tuple[dict[str, Any], ...]:
+    return tuple(handler.model_dump(exclude_none=True) for handler in settings.airflow.failure_handlers)
+
+
+def check(settings: Settings) -> None:
+    """What can be found wrong in airflow.yml before the engine has run."""
+    BadInput.raise_all(_parse_time_templates(settings))
+    for selected in (*settings.airflow.dags,) or (None,):
+        assemble(settings, selected, "", settings.where("airflow"), (), None, {})
+
+
+def _parse_time_templates(settings: Settings) -> Iterator[Problem]:
+    for path, value in leaves(settings.trees.get("airflow")):
+        is_template = isinstance(value, str) and AIRFLOW_EXPRESSION.search(value)
+        if is_template and path[0] in ("dag", "dags", "default_args") and not {"params", "doc_md"} & set(path):
+            yield Problem(
+                "Airflow fills in no template here, and a DAG file reads no Variable while it is parsed",
+                settings.where("airflow", *path),
+                f"Write the value itself, in config/{settings.env}/airflow.yml if it differs by environment.",
+            )

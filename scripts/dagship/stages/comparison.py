@@ -1,0 +1,175 @@
+"""A build beside what is live: what `plan` shows and what `deploy` acts on."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from dagship import files, log, secrets
+from dagship.delivery.airbyte import changes, wanted
+from dagship.delivery.releases import guards, outline, plan, record
+from dagship.delivery.releases.plan import ImageChange, Plan
+from dagship.delivery.releases.record import Outline, Release
+from dagship.delivery.releases.survey import FileChanges, Survey
+from dagship.errors import Problem, Refused
+from dagship.graph.model import Worker
+from dagship.stages import connections, dags, images
+from dagship.stages.graph import Graph
+from dagship.stages.project import Project
+
+if TYPE_CHECKING:
+    from dagship.delivery.airbyte.upsert import Upsert
+
+
+@dataclass(frozen=True)
+class Overrides:
+    adopt: bool = False
+    replace: bool = False
+    allow_older: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    project: Project
+    unfilled: Graph
+    image: images.Choice | None
+    survey: Survey
+    upsert: "Upsert | None"
+    overrides: Overrides
+    # Given once the connections have been applied.
+    final_ids: dict[str, str] | None = None
+
+    @property
+    def live(self) -> Release | None:
+        return self.survey.state.record.release if self.survey.state.record else None
+
+    @cached_property
+    def connections(self) -> list[changes.Change]:
+        if self.upsert:
+            return self.upsert.changes
+        known = self.survey.state.connections
+        if connections.why_not(self.project):
+            return changes.with_left([], known)
+        return changes.against_record(wanted.as_typed(self.project.settings), known)
+
+    @cached_property
+    def ids(self) -> dict[str, str]:
+        if self.upsert:
+            return self.final_ids or self.upsert.ids
+        return {
+            change.key: change.id
+            for change in self.connections
+            if change.id and change.action in ("update", "unchanged")
+        }
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.unfilled.with_ids(self.ids)
+
+    @cached_property
+    def content(self) -> dict[str, bytes]:
+        return self.graph.files()
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        return {name: files.sha256(data) for name, data in self.content.items()}
+
+    @cached_property
+    def files(self) -> FileChanges:
+        return self.survey.compare(self.content)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline.of(self.graph.dags, self.project.engine.locations() if self.project.engine else {})
+
+    @property
+    def is_new_release(self) -> bool:
+        engine, live = self.project.engine, self.live
+        ours = (
+            self.image.text if self.image else None,
+            self.ids,
+            engine.fingerprint() if engine else None,
+            self.project.is_rehearsal,
+        )
+        return (
+            live is None
+            or self.hashes != self.survey.recorded
+            or ours != (live.image, live.connections, live.engine, live.is_rehearsal)
+        )
+
+    @property
+    def has_changes(self) -> bool:
+        in_airbyte = any(change.action not in ("unchanged", "left") for change in self.connections)
+        return self.is_new_release or in_airbyte or bool(self.files.add or self.files.change or self.files.delete)
+
+    @cached_property
+    def refusals(self) -> list[Problem]:
+        project, survey, settings = self.project, self.survey, self.project.settings
+        found = []
+        if not self.graph.dags and not any(name.endswith(".py") for name in self.content):
+            found.append(
+                Problem("the build has no DAG, so a deploy would only delete", fix="Check --project-dir and --env.")
+            )
+        on_worker = any(isinstance(dag.runner, Worker) for dag in self.graph.dags)
+        if on_worker and survey.site.dags_address.scheme and not settings.worker_has_project:
+            fix = "Set an image in execution_env.yml, or say where the worker has the project: project_dir_path and profile_dir_path."
+            found.append(
+                Problem(
+                    "only DAG files are uploaded, so the worker would not have the project",
+                    settings.where("execution_env", "type"),
+                    fix,
+                )
+            )
+        if project.is_scratch:
+            return found
+        if not settings.is_local and (
+            names := [name for name, value in settings.project_vars.items() if settings.vars[name] != value]
+        ):
+            where = settings.global_tree["vars"].at[names[0]]
+            found.append(
+                Problem(
+                    f'the global var "{names[0]}" replaces the project\'s, but only on this machine',
+                    where,
+                    "Remove it, or deploy from CI.",
+                )
+            )
+        found += () if self.overrides.adopt else guards.ownership(survey, self.files, project.root, project.commit)
+        found += () if self.overrides.allow_older else guards.lateness(survey, project.root, project.commit)
+        found += () if self.overrides.replace else connections.replacements(project, self.connections)
+        return [
+            *found,
+            *guards.old_loaders(survey, [dag.id for dag in self.graph.dags if f"{dag.id}.py" not in survey.recorded]),
+        ]
+
+    def show(self) -> Plan:
+        """Print the plan, and write it and the build that it describes."""
+        site, live = self.survey.site, self.live
+        before = self.outline if not self.is_new_release else Outline()
+        if live and self.is_new_release:
+            try:
+                before = site.archive(live).outline
+            except Refused as error:
+                log.warn(f"{error}, so every DAG is shown as new")
+        found = Plan(
+            project=site.project,
+            env=site.env,
+            dags_path=site.dags.url,
+            live_release=live.id if live else None,
+            has_changes=self.has_changes,
+            dags=outline.dag_changes(before, self.outline, self.graph.dags, datetime.now(UTC)),
+            moves=outline.moves(before, self.outline),
+            image=ImageChange(
+                live.image if live else None,
+                self.image.text if self.image else None,
+                bool(self.image and self.image.is_pinned),
+            ),
+            connections=self.connections,
+            connections_compared_with="airbyte" if self.upsert else "record",
+            files=self.files,
+            refusals=[problem.message for problem in self.refusals],
+        )
+        dags.write(self.graph, self.content)
+        files.write(self.project.build / "plan.json", secrets.mask(record.encode(found).decode()))
+        files.write(self.project.build / "plan.md", secrets.mask(plan.as_markdown(found)))
+        log.say(plan.as_text(found))
+        return found

@@ -1,0 +1,98 @@
+"""Upsert the Airbyte connections and record their ids."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from dagship import log
+from dagship.delivery.airbyte import wanted
+from dagship.delivery.airbyte.changes import Change, Known
+from dagship.delivery.releases import apply
+from dagship.errors import BadInput, Problem, Refused
+from dagship.readers import ingestion
+from dagship.stages import connection_ids
+from dagship.stages.project import Outcome, Project, skipped
+
+if TYPE_CHECKING:
+    from dagship.delivery.airbyte.upsert import Upsert
+
+
+def run(project: Project, *, replace: bool = False) -> Outcome:
+    if reason := why_not(project):
+        return skipped(reason)
+    project.refuse_unreviewed("change Airbyte")
+    ingestion.read(project.settings)
+    site = project.site
+    known = (
+        site.state().connections
+        if site
+        else {key: Known(found, {}) for key, found in connection_ids.recorded(project, even_if_edited=True).items()}
+    )
+    upsert = look(project, known)
+    Refused.raise_all(() if replace else replacements(project, upsert.changes))
+    ids = upsert.ids
+    if site is None:
+        ids = upsert.apply(lambda: None)
+    elif upsert.writes or not as_known(project, ids).items() <= known.items():
+        with site.locked() as require_lock:
+            state = site.state()
+            upsert = look(project, state.connections)
+            ids = upsert.apply(require_lock)
+            apply.note_pending(site, state, {}, as_known(project, ids))
+    connection_ids.record(project, ids)
+    report(upsert.changes)
+    for key, found in ids.items():
+        log.say(f"{key}={found}")
+    words = {"create": "created", "update": "updated", "replace": "replaced", "left": "left alone"}
+    tally = Counter(words.get(change.action, change.action) for change in upsert.changes)
+    return Outcome(", ".join(f"{number} {action}" for action, number in tally.items()))
+
+
+def why_not(project: Project) -> str | None:
+    airbyte = project.settings.airbyte
+    if not airbyte or not airbyte.connections:
+        return "ingestion is not enabled" if airbyte is None else "airbyte.yml has no connections"
+    if project.is_rehearsal:
+        return "a rehearsal uses placeholder ids"
+    return "local has no airbyte_url of its own" if project.settings.is_local and not airbyte.airbyte_url else None
+
+
+def look(project: Project, known: Mapping[str, Known]) -> "Upsert":
+    from dagship.delivery.airbyte.upsert import Upsert
+
+    settings = project.settings
+    assert settings.airbyte
+    wanted.check(settings)
+    where = settings.where("airbyte", "airbyte_url")
+    if not settings.airbyte.airbyte_url:
+        raise Refused(
+            "without airbyte_url the connections would have placeholder ids", where, "Set it for this environment."
+        )
+    url = settings.resolve(settings.airbyte.airbyte_url, "airbyte", "airbyte_url").strip()
+    if not url.startswith(("http://", "https://")):
+        raise BadInput("airbyte_url must start with https:// or http://", where)
+    workspace = settings.resolve(settings.airbyte.workspace_id, "airbyte", "workspace_id")
+    return Upsert(url, workspace, where, wanted.resolved(settings), known)
+
+
+def as_known(project: Project, ids: Mapping[str, str]) -> dict[str, Known]:
+    return {item.key: Known(ids[item.key], item.body) for item in wanted.as_typed(project.settings) if item.key in ids}
+
+
+def replacements(project: Project, changes: list[Change]) -> Iterator[Problem]:
+    for change in changes:
+        if change.action == "replace":
+            yield Problem(
+                f"{change.key} has a new source or destination, which Airbyte cannot change in place",
+                project.settings.where("airbyte", "connections", change.key, change.fields[0].field),
+                "With --replace a new connection is made. It starts with no state and syncs everything.",
+            )
+
+
+def report(changes: list[Change]) -> None:
+    for change in changes:
+        if change.action in ("left", "replace"):
+            log.warn(
+                f"the connection {change.id} (once {change.key}) is no longer used, and stays in Airbyte",
+                fix="Disable or delete it there.",
+            )

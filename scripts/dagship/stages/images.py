@@ -1,0 +1,133 @@
+"""Which image the tasks run: its name, and its digest once there is one."""
+
+import re
+from dataclasses import dataclass
+
+from dagship.config.execution import IMAGE_TAG
+from dagship.config.jinja import AIRFLOW_EXPRESSION
+from dagship.delivery.images.job import Job
+from dagship.delivery.images.reference import Reference
+from dagship.errors import BadInput, Refused, ServiceFailed
+from dagship.stages.project import Project
+
+
+@dataclass(frozen=True)
+class Choice:
+    # What the DAG says.
+    text: str
+    # None where Airflow fills the image in when a task runs.
+    reference: Reference | None = None
+    # The name that the inputs give it, if dagship builds it.
+    name: str | None = None
+
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.reference and self.reference.digest)
+
+    def pinned(self, digest: str | None) -> "Choice":
+        reference = self.reference.pinned(digest) if self.reference and digest else self.reference
+        return Choice(str(reference), reference, self.name) if reference and digest else self
+
+
+def is_ours_to_build(project: Project) -> bool:
+    image = project.settings.image
+    return bool(image.repository and image.build and not AIRFLOW_EXPRESSION.search(image.repository + image.tag))
+
+
+def is_in_own_repository(project: Project, choice: Choice) -> bool:
+    return (
+        is_ours_to_build(project)
+        and choice.reference is not None
+        and choice.reference.repository == named(project, "x").repository
+    )
+
+
+def named(project: Project, suffix: str, tag: str | None = None) -> Reference:
+    """The configured repository, with `<env>-<suffix>` for <IMAGE_TAG>."""
+    settings = project.settings
+    path = ("execution_env", "image", "repository")
+    repository = settings.resolve(settings.image.repository, *path)
+    if (parsed := Reference.parse(repository, settings.where(*path))).tag or parsed.digest:
+        raise BadInput("the repository has a tag or digest in it", settings.where(*path), "Put the tag in image.tag.")
+    text = settings.resolve(tag or settings.image.tag, "execution_env", "image", "tag")
+    text = text.replace(IMAGE_TAG, env_tag(project, suffix))
+    return Reference.parse(f"{repository}:{text}", settings.where("execution_env", "image", "tag"))
+
+
+def env_tag(project: Project, suffix: str = "") -> str:
+    return re.sub(r"[^\w.-]", "_", f"{project.settings.env}-{suffix}".rstrip("-"), flags=re.ASCII)
+
+
+def commit_tags(project: Project) -> tuple[str, ...]:
+    return (env_tag(project, project.commit.sha),) if project.commit else ()
+
+
+def live_tags(project: Project) -> list[str]:
+    """The tags that follow the live release."""
+    is_fixed = IMAGE_TAG not in project.settings.image.tag
+    return [env_tag(project), *([str(named(project, "").tag)] if is_fixed else [])]
+
+
+def uses_registry(project: Project) -> bool:
+    """`local` inherits no registry from `base`."""
+    settings = project.settings
+    return not project.is_rehearsal and (
+        not settings.is_local or settings.is_own("execution_env", "image", "repository")
+    )
+
+
+def job(project: Project, *, push: bool = False) -> Job:
+    from dagship.delivery.images import context
+
+    content = context.assemble(project.settings, project.engine)
+    name = named(project, content.hash, None if IMAGE_TAG in project.settings.image.tag else IMAGE_TAG)
+    return Job(content, project.build / "image", name, commit_tags(project) if push else (), push)
+
+
+def choose(project: Project, given: str | None, *, has_engine: bool = True) -> Choice | None:
+    """Without asking the registry. None where tasks run on the worker."""
+    settings = project.settings
+    if given:
+        if settings.execution.type == "bash":
+            raise BadInput("--image has no use where tasks run on the worker", settings.where("execution_env", "type"))
+        return Choice(given, Reference.parse(given))
+    if not settings.in_pods:
+        return None
+    repository, tag = str(settings.image.repository), settings.image.tag
+    if AIRFLOW_EXPRESSION.search(repository + tag):
+        return Choice(repository if tag == IMAGE_TAG else f"{repository}:{tag}")
+    if not (has_engine and settings.image.build):
+        reference = named(project, project.commit.sha if project.commit else "")
+        return Choice(str(reference), reference)
+    built = job(project)
+    shown = named(project, built.context.hash)
+    return Choice(str(shown), built.name, str(built.name)).pinned(built.recorded_digest())
+
+
+def confirm(project: Project, choice: Choice, *, must_exist: bool) -> Choice:
+    """Pin the image to what the registry has, and refuse another environment's."""
+    from dagship.delivery.images.context import ENV_LABEL
+    from dagship.delivery.images.registry import Registry
+
+    if (reference := choice.reference) is None:
+        return choice
+    registry = Registry(reference)
+    try:
+        digest = registry.digest(reference.digest or reference.tag or "latest")
+    except ServiceFailed:
+        if must_exist:
+            raise
+        return choice
+    if digest is None:
+        if must_exist:
+            raise Refused(
+                f"the registry does not have {reference}",
+                fix=f"Run `dagship image --env {project.settings.env}` first.",
+            )
+        return choice
+    if (env := registry.labels(digest).get(ENV_LABEL, project.settings.env)) != project.settings.env:
+        raise Refused(
+            f"{reference} was built for {env}, with that environment's profile",
+            fix=f"Build one for {project.settings.env}.",
+        )
+    return choice.pinned(digest)

@@ -1,0 +1,115 @@
+"""One project in one environment, as every stage starts from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dagship import log
+from dagship.config import describe
+from dagship.config import settings as config
+from dagship.config.settings import Settings
+from dagship.errors import BadInput, Problem, Refused, Where
+from dagship.forge import job
+from dagship.graph import ids
+
+if TYPE_CHECKING:
+    from dagship.delivery.git import Commit
+    from dagship.delivery.releases.site import Site
+    from dagship.engines.base import Engine
+    from dagship.engines.review import Review
+
+
+@dataclass(frozen=True)
+class Outcome:
+    detail: str
+    is_skipped: bool = False
+
+
+def skipped(reason: str) -> Outcome:
+    return Outcome(reason, is_skipped=True)
+
+
+@dataclass(frozen=True)
+class Project:
+    settings: Settings
+    # A rehearsal pushes and publishes nothing, and deploys into build/.
+    is_rehearsal: bool = False
+
+    @classmethod
+    def open(cls, root: Path, env: str, *, is_rehearsal: bool = False) -> "Project":
+        problems: list[Problem] = []
+        settings = config.load(root.resolve(), env, problems)
+        BadInput.raise_all(problems)
+        return cls(settings, is_rehearsal)
+
+    @property
+    def root(self) -> Path:
+        return self.settings.root
+
+    @property
+    def build(self) -> Path:
+        return self.settings.build
+
+    @cached_property
+    def engine(self) -> "Engine | None":
+        if (self.root / "dbt_project.yml").is_file():
+            from dagship.engines.dbt.engine import DbtEngine
+
+            return DbtEngine(self.settings)
+        if self.settings.dbt.target_type or not any((self.root / name).is_dir() for name in ("dags", "jobs")):
+            fix = "Check --project-dir, or start a project with `dagship init`."
+            raise BadInput("there is no dbt or Dataform project here", Where(self.root / "dbt_project.yml", 0), fix)
+        return None
+
+    @cached_property
+    def name(self) -> str:
+        if self.settings.airflow.project_name or self.engine:
+            return self.settings.airflow.project_name or ids.legal(self.engine.name if self.engine else "")
+        repository, _, folder = (self.commit.origin if self.commit else "").rpartition("//")
+        return ids.legal(Path(folder or repository or self.root).name)
+
+    @cached_property
+    def job(self) -> job.Job:
+        return job.current()
+
+    @cached_property
+    def commit(self) -> "Commit | None":
+        from dagship.delivery import git
+
+        return git.head(self.root)
+
+    def review(self, review_id: str | None) -> "Review":
+        from dagship.engines.review import Review
+
+        if review_id is not None and not review_id.strip():
+            raise BadInput("the review's id is empty", fix="Give --review a merge request's number or a name.")
+        return Review(self.name, self.settings.env, review_id or self.job.review_id)
+
+    @cached_property
+    def site(self) -> "Site | None":
+        from dagship.delivery.releases.site import Site
+
+        return Site.of(self.settings, self.name, is_rehearsal=self.is_rehearsal)
+
+    def require_site(self) -> "Site":
+        if self.site is None:
+            fix = f"Set dags_path in config/{self.settings.env}/airflow.yml."
+            raise BadInput(f"{self.settings.env} has no place for its DAGs", self.settings.where("airflow"), fix)
+        return self.site
+
+    @property
+    def is_scratch(self) -> bool:
+        """Whether a deploy only goes into build/."""
+        return self.is_rehearsal or (self.settings.is_local and not self.settings.airflow.dags_path)
+
+    def shown(self, place: str) -> str:
+        return place.removeprefix(f"{self.root}/")
+
+    def refuse_unreviewed(self, action: str) -> None:
+        if self.job.is_unreviewed:
+            raise Refused(f"a merge request may not {action}", fix="Merge it first.")
+
+    def report_unused_keys(self) -> None:
+        for problem in describe.without_effect(self.settings):
+            log.warn(*problem)

@@ -1,0 +1,43 @@
+"""Every mistake that can be found without the engine, in one pass."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from dagship.config import settings as config
+from dagship.delivery.airbyte import wanted
+from dagship.delivery.releases.site import Site
+from dagship.errors import BadInput, Problem, collect, count
+from dagship.readers import engine_dag, handwritten, ingestion
+from dagship.stages import images
+from dagship.stages.project import Outcome, Project
+
+
+def run(root: Path, env: str) -> Outcome:
+    problems: list[Problem] = []
+    project = Project(config.load(root.resolve(), env, problems))
+    settings = project.settings
+    checks: list[Callable[[], object]] = [
+        lambda: handwritten.read(settings.root),
+        lambda: engine_dag.check(settings),
+        lambda: ingestion.read(settings),
+        lambda: wanted.check(settings),
+        lambda: _destinations(project),
+    ]
+    # With a config file left out, the profile would look wrong when it is not.
+    if not problems:
+        checks.append(lambda: project.engine.validate() if project.engine else None)
+    for check in checks:
+        with collect(problems):
+            check()
+    BadInput.raise_all(problems)
+    project.report_unused_keys()
+    return Outcome(count(len(settings.trees), "config file"))
+
+
+def _destinations(project: Project) -> None:
+    """Those that need no variable: a merge request may not have them."""
+    settings = project.settings
+    if "{{" not in f"{settings.airflow.dags_path}{settings.airflow.state_path}":
+        Site.of(settings, "")
+    if settings.image.repository and "{{" not in settings.image.repository:
+        images.named(project, "hash")

@@ -1,0 +1,56 @@
+"""What Airflow made of the DAG files, compared with the graph that they were written from."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dagship.errors import Problem, Where, some
+from dagship.graph.model import Dag
+
+
+def differences(seen: Any, dags: Sequence[Dag], content: Mapping[str, bytes], root: Path) -> Iterator[Problem]:
+    by_file = {f"{dag.id}.py": dag for dag in dags}
+    errors = seen["errors"]
+    for name, text in errors.items():
+        line = int(next(iter(re.findall(rf'{re.escape(name)}", line (\d+)', text)), 1))
+        where = _source(by_file[name], content[name], line) if name in by_file else Where(root / "dags" / name, line)
+        cause = re.split(r"\n(?=\S)", text.strip())
+        start = max(
+            (index for index, part in enumerate(cause) if re.match(r"[\w.]+(Error|Exception|Warning)\b", part)),
+            default=-1,
+        )
+        fix = "Add its package to airflow_packages in airflow.yml." if "ModuleNotFoundError" in text else ""
+        yield Problem(f"Airflow {seen['version']} cannot load {name}: {' '.join(cause[start:])}", where, fix)
+    for dag in dags:
+        if f"{dag.id}.py" in errors:
+            continue
+        if (loaded := seen["dags"].get(dag.id)) is None:
+            yield Problem(f'Airflow does not find the DAG "{dag.id}"', dag.where, "Check .airflowignore.")
+            continue
+        expected = {task.id: sorted(set(task.upstream)) for task in dag.tasks}
+        if wrong := [
+            name for name in expected.keys() | loaded["tasks"] if expected.get(name) != loaded["tasks"].get(name)
+        ]:
+            yield Problem(
+                f'in "{dag.id}" Airflow sees other tasks or edges than the graph has: {some(wrong)}', dag.where
+            )
+    wheres = {(dag.id, task.id): task.where or dag.where for dag in dags for task in dag.tasks}
+    for dag_id, loaded in seen["dags"].items():
+        for task_id, fault in loaded["faults"]:
+            name = loaded["file"]
+            fallback = by_file[name].where if name in by_file else Where(root / "dags" / name)
+            yield Problem(
+                f"{dag_id}{f' / {task_id}' if task_id else ''}: {fault}", wheres.get((dag_id, task_id), fallback)
+            )
+
+
+def _source(dag: Dag, text: bytes, line: int) -> Where:
+    """The file of the task that a line of the generated DAG makes or imports."""
+    statement = "".join(text.decode().split("\n")[line - 1 : line + 1])
+    for task in dag.tasks:
+        if f"task_id={task.id!r}" in statement or (
+            " import " in statement and task.operator.rpartition(".")[2] in statement
+        ):
+            return task.where or dag.where
+    return dag.where
