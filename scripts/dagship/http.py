@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
 import httpx
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential_jitter
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
 from dagship import __version__
 from dagship.errors import ServiceFailed
@@ -23,7 +23,7 @@ class Transient(ServiceFailed):
 
 
 def retrying(action: Callable[[], T], first_wait: float = 0.25) -> T:
-    backoff = wait_exponential_jitter(first_wait, _LONGEST_WAIT, jitter=first_wait)
+    backoff = wait_exponential(first_wait, _LONGEST_WAIT) + wait_random(0, first_wait)
 
     def wait(state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None

@@ -49,7 +49,8 @@ def _trees(settings: Settings) -> dict[str, Map]:
 
 def values(settings: Settings) -> dict[str, Any]:
     """Each value as it was typed, with its field's type. A secret that was typed out is masked."""
-    return {stem: _typed(tree, settings.sections.get(stem), stem) for stem, tree in _trees(settings).items()}
+    sections = settings.sections | {"dbt": settings.dbt.model_copy(update={"vars": settings.vars})}
+    return {stem: _typed(tree, sections.get(stem), stem) for stem, tree in _trees(settings).items()}
 
 
 def lines(settings: Settings) -> Iterator[tuple[str, str, Where]]:

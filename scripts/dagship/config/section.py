@@ -21,7 +21,7 @@ from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from dagship.config import times
 from dagship.config.tree import NO, YES, Bare, Map, free, leaves, locate
-from dagship.errors import BadInput, Problem, nearest
+from dagship.errors import BadInput, Problem, nearest, slip
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
@@ -132,7 +132,7 @@ class Section(BaseModel):
         for key in data:
             if key in known or key.startswith(("x-", ".")):
                 continue
-            hint = nearest(key, known, 0.82 if cls.is_open else 0.6)
+            hint = slip(key, known) if cls.is_open else nearest(key, known)
             if hint or not cls.is_open:
                 yield key, f'unknown key "{key}". {hint or "The keys here are " + ", ".join(sorted(known)) + "."}'
 

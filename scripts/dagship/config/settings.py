@@ -14,7 +14,7 @@ from dagship.config.execution import Bash, Execution, Image, Kubernetes
 from dagship.config.publishing import Bi, Looker, Publish
 from dagship.config.section import Section, Vars
 from dagship.config.tree import Map, free, locate, merge
-from dagship.errors import BadInput, Problem, Refused, Where, collect, nearest
+from dagship.errors import BadInput, Problem, Refused, Where, collect, nearest, slip
 
 S = TypeVar("S", bound=Section)
 
@@ -164,7 +164,7 @@ def load(root: Path, env: str, problems: list[Problem]) -> Settings:
                 if tree:
                     sections[stem] = SECTIONS[stem].read(tree)
             elif stem != trees.get("dbt", Map(tree.where)).get("target_type") and (
-                stem not in UNTYPED_FILES and (hint := nearest(stem.lower(), [*SECTIONS, *UNTYPED_FILES], 0.75))
+                stem not in UNTYPED_FILES and (hint := slip(stem.lower(), [*SECTIONS, *UNTYPED_FILES]))
             ):
                 raise BadInput(f'unknown config file "{stem}"', tree.where, hint)
     global_tree = Map(Where(root))

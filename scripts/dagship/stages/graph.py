@@ -7,7 +7,7 @@ from pathlib import Path
 from dagship.errors import BadInput, Problem, Where
 from dagship.graph import checks, connections
 from dagship.graph.model import Dag, Pods
-from dagship.readers import engine_dag, handwritten
+from dagship.readers import engine_dag, handwritten, ingestion
 from dagship.stages.project import Project
 from dagship.writers import airflow
 
@@ -55,7 +55,9 @@ def read(project: Project, image: str | None, manifest: Path | None = None) -> G
 
 def _engine_dags(project: Project, image: str | None, manifest: Path | None) -> list[Dag]:
     if not (manifest or project.engine):
-        return []
+        syncs = ingestion.read(project.settings).before([])
+        where = project.settings.where("airbyte", "tasks")
+        return [engine_dag.assemble(project.settings, None, project.name, where, syncs, None, {})] if syncs else []
     from dagship.engines.dbt import manifest as manifests
     from dagship.engines.dbt.engine import DbtEngine
     from dagship.readers.dbt import dags

@@ -57,7 +57,7 @@ class Project:
             from dagship.engines.dbt.engine import DbtEngine
 
             return DbtEngine(self.settings)
-        if self.settings.dbt.target_type or not any((self.root / name).is_dir() for name in ("dags", "jobs")):
+        if self.settings.dbt.target_type or not any((self.root / name).is_dir() for name in ("dags", "jobs", "config")):
             fix = "Check --project-dir, or start a project with `dagship init`."
             raise BadInput("there is no dbt or Dataform project here", Where(self.root / "dbt_project.yml", 0), fix)
         return None

@@ -1,5 +1,6 @@
 """What the two APIs have in common: comparing a live connection with a wanted one."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -24,13 +25,17 @@ def differences(before: Any, after: Any, path: str) -> Iterator[FieldChange]:
     if isinstance(after, dict) and isinstance(before, dict):
         for key, value in after.items():
             yield from differences(before.get(key), value, f"{path}.{key}".lstrip("."))
-    elif path.endswith("selectedFields") and sorted(map(str, before or ())) == sorted(map(str, after)):
+    elif path.endswith(("selectedFields", "tags")) and _unordered(before) == _unordered(after):
         return
     elif isinstance(after, list) and isinstance(before, list) and len(before) == len(after):
         if any(next(differences(old, new, path), None) for old, new in zip(before, after, strict=True)):
             yield FieldChange(path, before, after)
     elif before != after and not (before is None and after in ("", [], False)):
         yield FieldChange(path, before, after)
+
+
+def _unordered(items: Any) -> list[str]:
+    return sorted(json.dumps(item, sort_keys=True) for item in items or ())
 
 
 def overlay(before: Json, after: Json) -> Json:

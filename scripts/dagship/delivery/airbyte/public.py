@@ -73,6 +73,13 @@ class PublicApi(Api):
             )
         return body
 
+    def complete(self, wanted: Wanted, body: Json) -> Json:
+        for stream in body.get(self.catalog, {}).get("streams", ()):
+            # The listing has no name for some modes, and a stream sent without one is overwritten.
+            if "syncMode" not in stream and "cursorField" in stream:
+                raise BadInput(f"{stream['name']} needs syncMode and destinationSyncMode", wanted.where, "State them.")
+        return body
+
     def create(self, body: Json) -> str:
         return str(
             self.client.service.json(self.client.once("POST", f"{self.client.public}/connections", json=body))[

@@ -19,8 +19,9 @@ _FIX = (
 _DROP_MACRO = """
 {% macro drop_review(names, databases) %}
   {% for database in ([target.database] + databases) | unique %}
-    {% for row in list_schemas(adapter.quote_as_configured(database, 'database') if database else none) %}
-      {% set schema = row if row is string else row[0] %}
+    {% set is_quoted = database and target.type not in ('duckdb', 'bigquery') %}
+    {% for row in list_schemas(adapter.quote_as_configured(database, 'database') if is_quoted else database) %}
+      {% set schema = row if row is string else row['name'] if 'name' in row.keys() else row[0] %}
       {% for name in names if ('_' ~ name ~ '_') in ('_' ~ schema | lower ~ '_') %}
         {% do adapter.drop_schema(api.Relation.create(database=database, schema=schema).quote(schema=true)) %}
         {% do print('dropped ' ~ schema) %}

@@ -17,11 +17,13 @@ from dagship.errors import BadInput, some
 
 # A space or comma would end the selector, and the rest are operators or wildcards in it.
 _SPECIAL = re.compile(r"[\s,*?\[\]+]")
-_ESCAPES = {"*": "[*]", "?": "[?]", "[": "[[]", "]": "[]]", "+": "[+]"}
+_ESCAPES = {"*": "[*]", "?": "[?]", "[": "[[]", "]": "[]]", "+": "[+]", ",": "[!!-+/-~-]"}
+# Anything but a visible ASCII character.
+_SPACE = "[!!-~]"
 
 
 def _pattern(text: str) -> str:
-    return _SPECIAL.sub(lambda match: _ESCAPES.get(match[0], "?"), text)
+    return _SPECIAL.sub(lambda match: _ESCAPES.get(match[0], _SPACE), text)
 
 
 class Selectors:

@@ -1,0 +1,92 @@
+"""Real Airflow 3 and 2.11, each with a SQLite database."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests.rig import tools
+
+VERSIONS = {"3": "3.3.1", "2": "2.11.1"}
+_DRIVER = Path(__file__).with_name("airflow_driver.py")
+
+
+class Airflow:
+    def __init__(self, version, home):
+        self.version, self.home = version, home
+        self.python = tools.airflow(version)
+        self.env = {}
+
+    def environment(self, folder):
+        settings = {
+            "AIRFLOW_HOME": self.home,
+            "AIRFLOW__CORE__DAGS_FOLDER": folder,
+            "AIRFLOW__CORE__LOAD_EXAMPLES": False,
+        }
+        return os.environ | {name: str(value) for name, value in (settings | self.env).items()}
+
+    def _migrate(self):
+        """Migrating takes seconds, so a fresh database is kept beside the installation."""
+        fresh = self.python.parents[1] / "fresh.db"
+        with FileLock(f"{fresh}.lock"):
+            if not fresh.exists():
+                tools.run(self.python, "-m", "airflow", "db", "migrate", env=self.environment(self.home))
+                tools.run(
+                    self.python,
+                    "-c",
+                    "import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute('vacuum into ?', sys.argv[2:])",
+                    self.home / "airflow.db",
+                    fresh,
+                )
+            elif not (self.home / "airflow.db").exists():
+                shutil.copy(fresh, self.home / "airflow.db")
+
+    def start(self, folder, *runs):
+        """Each run is a dict with `dag`, and maybe `date` and `conf`."""
+        self._migrate()
+        with open(self.home / "log", "ab") as log:
+            argv = [self.python, "-P", _DRIVER, folder, json.dumps(runs), self.home / "answer.json"]
+            return subprocess.Popen(argv, env=self.environment(folder), stdout=log, stderr=log, cwd=self.home)
+
+    def finish(self, child):
+        """For each run, its `state` and the state of each of its `tasks`."""
+        try:
+            assert child.wait(600) == 0, self.log[-6000:]
+        finally:
+            child.kill()
+        return tools.read_json(self.home / "answer.json")
+
+    def run(self, folder, dag, **run):
+        return self.finish(self.start(folder, {"dag": dag, **run}))[0]
+
+    def evaluate(self, folder, code):
+        """The JSON value that `code` leaves in `answer`, given `dags` by id."""
+        program = (
+            "import json, sys\n"
+            "try:\n    from airflow.dag_processing.dagbag import DagBag\n"
+            "except ImportError:\n    from airflow.models.dagbag import DagBag\n"
+            "bag = DagBag(sys.argv[1])\nassert not bag.import_errors, bag.import_errors\ndags = bag.dags\n"
+            f"{code}\njson.dump(answer, open(sys.argv[2], 'w'), default=str)"
+        )
+        tools.run(
+            self.python, "-c", program, folder, self.home / "answer.json", env=self.environment(folder), cwd=self.home
+        )
+        return tools.read_json(self.home / "answer.json")
+
+    @property
+    def log(self):
+        return (self.home / "log").read_text()
+
+
+@pytest.fixture(params=VERSIONS.values())
+def airflow(request, tmp_path_factory):
+    return Airflow(request.param, tmp_path_factory.mktemp("airflow"))
+
+
+@pytest.fixture
+def airflow3(tmp_path_factory):
+    return Airflow(VERSIONS["3"], tmp_path_factory.mktemp("airflow"))
