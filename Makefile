@@ -28,7 +28,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev
-	$(BIN)/python -m tests.benchmarks $(ARGS)
+	DAGSHIP_TEST_STRICT=1 $(BIN)/pytest tests/benchmarks -o 'python_files=bench_*.py' -o 'python_functions=bench_*' -qs $(ARGS)
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -39,10 +39,16 @@ spec:
       default: test
       description: The stage that holds all the jobs. They order themselves.
 ---
+# GitLab's schema allows no empty `tags`. With no tags these two keys are one, and the later wins.
+".$[[ inputs.name ]]:runner:$[[ inputs.runner_tags ]]:":
+  tags: $[[ inputs.runner_tags ]]
+".$[[ inputs.name ]]:runner:[]:":
+  variables: {}
+
 .$[[ inputs.name ]]:job:
+  extends: ".$[[ inputs.name ]]:runner:$[[ inputs.runner_tags ]]:"
   stage: $[[ inputs.stage ]]
   image: $[[ inputs.job_image ]]
-  tags: $[[ inputs.runner_tags ]]
   variables:
     DAGSHIP_KIT_URL: $[[ inputs.kit_url ]]
     DAGSHIP_KIT_REF: $[[ inputs.kit_ref ]]

@@ -210,7 +210,7 @@ OFFICIAL = """
 import json, sys
 from airbyte_api import AirbyteAPI, api, models
 url, client_id, secret, source, destination = sys.argv[1:]
-login = models.SchemeClientCredentials(client_id=client_id, client_secret=secret, token_url="applications/token")
+login = models.SchemeClientCredentials(client_id=client_id, client_secret=secret, token_url="v1/applications/token")
 client = AirbyteAPI(server_url=url, security=models.Security(client_credentials=login))
 streams = models.StreamConfigurations(streams=[models.StreamConfiguration(name="raw_orders", sync_mode="full_refresh_append")])
 request = models.ConnectionCreateRequest(

@@ -32,7 +32,6 @@ def test_a_deployed_dag_syncs_builds_and_tests(project, dbt, airflow, airbyte):
     connection = {
         "conn_type": "airbyte",
         "host": f"{airbyte.url}/api/public/v1/",
-        "schema": "applications/token",
         "login": airbyte.client_id,
         "password": airbyte.client_secret,
     }

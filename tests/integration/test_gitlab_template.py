@@ -16,7 +16,7 @@ def gitlab(project, buildah, tmp_path):
             pipeline = {
                 "include": [{"remote": f"{server.url}/ci/gitlab/pipeline.yml", "inputs": inputs}],
                 # The shell executor ignores `image:`, so the job gets kaniko's PATH instead.
-                ".dagship:kaniko": {"variables": {"PATH": str(buildah.kaniko_path())}},
+                ".dagship:kaniko": {"before_script": [f"export PATH={buildah.kaniko_path()}"]},
             }
             project.write({".gitlab-ci.yml": json.dumps(pipeline), ".gitignore": ".gitlab-ci-local"}).commit()
             project.git("remote", "add", "origin", f"{server.url}/team/shop.git")

@@ -115,16 +115,18 @@ def test_success_and_failure_reach_the_task_and_pods_are_removed(build, cluster,
         -5000:
     ]
     assert cluster.pods() == []
-    assert ("Pausing task as DEFERRED" in airflow.log) == deferrable
+    assert ("Checking pod" in airflow.log) == deferrable
 
 
 def test_a_killed_task_deletes_its_pod(build, cluster, airflow):
     # With keep_pod only on_kill, and not the clean-up after the run, deletes it.
-    folder, _ = build("on_finish_action: keep_pod", node("a", meta={"dagship": {"timeout": "8s"}}))
+    folder, _ = build("on_finish_action: keep_pod")
     child = airflow.start(folder, {"dag": "shop"})
     cluster.set_state(cluster.wait_for("a"))
+    time.sleep(2)
+    child.send_signal(signal.SIGTERM)
+    tools.until(lambda: not cluster.pods(), "the pod to go", 30)
     assert airflow.finish(child)[0]["tasks"] == {"a": "failed"}
-    assert cluster.pods() == []
 
 
 def test_a_task_whose_worker_died_reattaches_to_its_pod(build, cluster, airflow):
@@ -135,6 +137,7 @@ def test_a_task_whose_worker_died_reattaches_to_its_pod(build, cluster, airflow)
     cluster.set_state(pod)
     child.send_signal(signal.SIGKILL)
     child.wait()
+    (airflow.home / "airflow.db").unlink()
     child = airflow.start(folder, run)
     tools.until(lambda: "Reusing existing pod" in airflow.log or len(cluster.pods()) > 1, "the second try")
     assert [found["metadata"]["uid"] for found in cluster.pods()] == [pod["metadata"]["uid"]]

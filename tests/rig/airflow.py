@@ -26,6 +26,7 @@ class Airflow:
             "AIRFLOW_HOME": self.home,
             "AIRFLOW__CORE__DAGS_FOLDER": folder,
             "AIRFLOW__CORE__LOAD_EXAMPLES": False,
+            "AIRFLOW__CORE__FERNET_KEY": "",
         }
         return os.environ | {name: str(value) for name, value in (settings | self.env).items()}
 
@@ -43,6 +44,8 @@ class Airflow:
                     fresh,
                 )
             elif not (self.home / "airflow.db").exists():
+                for journal in self.home.glob("airflow.db-*"):
+                    journal.unlink()
                 shutil.copy(fresh, self.home / "airflow.db")
 
     def start(self, folder, *runs):
