@@ -6,7 +6,7 @@ import os
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
-from dagship.errors import Refused, Where
+from dagship.errors import BadInput, Refused, Where
 
 _NEVER_READ = {".git", "__pycache__", ".DS_Store", ".ipynb_checkpoints"}
 
@@ -21,6 +21,16 @@ def fingerprint(*values: object) -> str:
 
 def decode(data: bytes) -> str:
     return data.decode(json.detect_encoding(data))
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(read(str(path)))
+    except OSError as error:
+        raise BadInput(f"cannot read the file: {error.strerror}", Where(path, 0)) from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise BadInput("the file is not UTF-8 or UTF-16", Where(path, line), "Save it as UTF-8.") from None
 
 
 def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from cosmos.constants import ExecutionMode, LoadMode, TestBehavior
 
 dag = DbtDag(
     dag_id="shop",
-    project_config=ProjectConfig(manifest_path=MANIFEST, project_name="shop"),
+    project_config=ProjectConfig(manifest_path=PATH, project_name="shop"),
     render_config=RenderConfig(load_method=LoadMode.DBT_MANIFEST, test_behavior=TestBehavior.BUILD),
     execution_config=ExecutionConfig(execution_mode=ExecutionMode.KUBERNETES, dbt_project_path="/dbt"),
     operator_args={"image": "registry.example/shop", "namespace": "default"},
@@ -24,7 +24,7 @@ dag = DbtDag(
 
 
 def dp():
-    return tools.environment("dp", "data-pipelines-cli==0.32.*", "dbt-core==1.11.*", "dbt-duckdb", "gitpython")
+    return tools.environment("dp", "data-pipelines-cli==0.32.*", "gitpython", "requests")
 
 
 @pytest.mark.parametrize("models", [100, 1000, 3000])
@@ -37,7 +37,7 @@ def bench_scheduler_cost(project, folder, dbt, tmp_path, models):
     )
     project.write(projects.layered_dbt(models)).run("dags", "--env", "dev")
     manifest = project / "build/dev/engine/manifest.json"
-    peer = folder("cosmos").write({"shop.py": COSMOS.replace("MANIFEST", repr(str(manifest)))})
+    peer = folder("cosmos").write({"shop.py": COSMOS.replace("PATH", repr(str(manifest)))})
     found = measure.interleaved(
         5,
         dagship=lambda: measure.airflow_load(python, project / "build/dev/dags", tmp_path),
@@ -57,8 +57,7 @@ def bench_scheduler_cost(project, folder, dbt, tmp_path, models):
 
 
 @pytest.mark.parametrize("models", [1000, 3000])
-def bench_cold_checkout_to_dags(project, monkeypatch, models):
-    monkeypatch.setenv("PATH", f"{dp()}{os.pathsep}{os.environ['PATH']}")
+def bench_cold_checkout_to_dags(project, dbt, models):
     project.write(
         projects.layered_dbt(models)
         | {"dag/dag.py": "", "profiles.yml": "duckdb: {target: dev, outputs: {dev: {type: duckdb, path: shop.duckdb}}}"}
@@ -75,7 +74,9 @@ def bench_cold_checkout_to_dags(project, monkeypatch, models):
         3, dbt_parse=lambda: cold("dbt", "parse"), dagship=lambda: cold("dagship", "dags", "--env", "dev")
     )
     assert len(project.tasks("dev")) == models
-    measure.show(f"cold checkout to DAG files, {models} models", found | {"dp": cold("dp", "compile", "--env", "dev")})
+    measure.show(
+        f"cold checkout to DAG files, {models} models", found | {"dp": cold(dp() / "dp", "compile", "--env", "dev")}
+    )
 
 
 def bench_start_of_a_task_in_the_image(project, dbt, registry, buildah):

@@ -72,7 +72,7 @@ class Airflow:
             "import json, sys\n"
             "try:\n    from airflow.dag_processing.dagbag import DagBag\n"
             "except ImportError:\n    from airflow.models.dagbag import DagBag\n"
-            "bag = DagBag(sys.argv[1])\nassert not bag.import_errors, bag.import_errors\ndags = bag.dags\n"
+            "sys.path.insert(0, sys.argv[1])\nbag = DagBag(sys.argv[1])\nassert not bag.import_errors, bag.import_errors\ndags = bag.dags\n"
             f"{code}\njson.dump(answer, open(sys.argv[2], 'w'), default=str)"
         )
         tools.run(

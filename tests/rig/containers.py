@@ -96,7 +96,14 @@ class Buildah:
             "NODE_EXTRA_CA_CERTS=/etc/host-ca.pem",
         )
         self("config", *(f"--env={setting}" for setting in settings), container)
-        self("commit", "--quiet", "--rm", container, f"docker://{self.registry.host}/library/{name}")
+        self(
+            "commit",
+            "--quiet",
+            "--rm",
+            "--tls-verify=false",
+            container,
+            f"docker://{self.registry.host}/library/{name}",
+        )
 
     def kaniko_path(self):
         """A PATH like that of kaniko's image: busybox, and a stand-in `executor` that builds with buildah."""

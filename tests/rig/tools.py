@@ -72,8 +72,18 @@ def airflow(version):
     return environment("airflow", f"apache-airflow=={version}", *providers) / "python"
 
 
+def yaml_peers():
+    packages = (
+        "apache-airflow==3.3.1",
+        "apache-airflow-providers-cncf-kubernetes",
+        "dag-factory==1.1.*",
+        "gusty==0.23.*",
+    )
+    return environment("yaml-peers", *packages) / "python"
+
+
 def run(*argv, check=True, **options):
-    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, check=False, **options)
+    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, check=False, timeout=900, **options)
     assert not (check and done.returncode), (done.stdout + done.stderr)[-8000:]
     return done
 

@@ -106,6 +106,14 @@ class FailureHandler(Section):
         return template
 
 
+class Sensors(Section):
+    """How a DAG waits for another."""
+
+    poke_interval: Annotated[Duration | None, Field(description="Default: 600 s")] = None
+    timeout: Annotated[Duration | None, Field(description="Default: 3,600 s")] = None
+    mode: Annotated[Literal["reschedule", "poke"] | None, Field(description="Default: reschedule")] = None
+
+
 class Airflow(Section):
     passes = frozenset({"manifest_file_name", "manifest_dir_path", "check_all_deps_for_multiple_deps_tests"})
 
@@ -141,3 +149,4 @@ class Airflow(Section):
     enable_project_dependencies: Annotated[
         bool, Field(description="Wait for the DAGs that published this project's sources")
     ] = False
+    sensors: Annotated[Sensors | None, Field(description="How the engine's DAGs wait for those")] = None

@@ -49,10 +49,14 @@ def read(root: Path, env: str, problems: list[Problem]) -> dict[str, Map]:
                 trees[stem].pop(key, None)
     if env != BASE:
         for stem, upper in read_layer(root, env, problems).items():
-            lower = trees.get(stem, Map(upper.where))
-            _drop_other_spellings(lower, upper)
-            trees[stem] = merge(lower, upper)
+            trees[stem] = over(trees.get(stem, Map(upper.where)), upper)
     return trees
+
+
+def over(lower: Map, upper: Map) -> Map:
+    """`lower` loses the keys that `upper` spells another way."""
+    _drop_other_spellings(lower, upper)
+    return merge(lower, upper)
 
 
 def _drop_other_spellings(lower: Map, upper: Map) -> None:

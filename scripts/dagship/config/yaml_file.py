@@ -10,7 +10,7 @@ from yaml import events
 
 from dagship import files
 from dagship.config.tree import Bare, Map, Seq
-from dagship.errors import BadInput, Where
+from dagship.errors import BadInput, Problem, Where
 
 SUFFIXES = (".yml", ".yaml")
 MAX_BYTES = 8 * 1024 * 1024
@@ -39,7 +39,9 @@ def both_suffixes(path: Path) -> BadInput:
 
 def load(path: Path) -> Map:
     """A file whose top level is a mapping. An empty or comment-only file is an empty one."""
-    text = _read(path)
+    if os.path.getsize(path) > MAX_BYTES:
+        raise BadInput(f"the file is larger than {MAX_BYTES >> 20} MiB", Where(path, 0), "Split it.")
+    text = files.read_text(path)
     for _ in range(_MOST_BARE_SCHEDULES):
         try:
             return _Builder(path).build(text)
@@ -56,16 +58,12 @@ def load(path: Path) -> Map:
     raise BadInput("too many schedules without quotes", Where(path), "Put each schedule in quotes.")
 
 
-def _read(path: Path) -> str:
+def try_load(path: Path, problems: list[Problem]) -> Map | None:
     try:
-        if os.path.getsize(path) > MAX_BYTES:
-            raise BadInput(f"the file is larger than {MAX_BYTES >> 20} MiB", Where(path, 0), "Split it.")
-        return files.decode(files.read(str(path)))
-    except OSError as error:
-        raise BadInput(f"cannot read the file: {error.strerror}", Where(path, 0)) from None
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise BadInput("the file is not UTF-8 or UTF-16", Where(path, line), "Save it as UTF-8.") from None
+        return load(path)
+    except BadInput as error:
+        problems += error.problems
+        return None
 
 
 def _explain(error: yaml.MarkedYAMLError, where: Where, line: str) -> BadInput:

@@ -27,6 +27,9 @@ class Task(NamedTuple):
     nodes: tuple[str, ...] = ()
     # Arguments of KubernetesPodOperator that replace the runner's.
     pod: Mapping[str, Any] = NOTHING
+    # For YAML tasks: all values of the file, and the paths of its dependencies in other DAGs.
+    values: Mapping[str, Any] = NOTHING
+    crossing: tuple[str, ...] = ()
 
     @property
     def command(self) -> tuple[str, ...]:
@@ -41,6 +44,24 @@ class Schedule:
     start: datetime
     end: datetime | None = None
     catchup: bool = False
+
+
+@dataclass(frozen=True)
+class UpstreamRun:
+    """As a sensor's `execution_date_fn`: the run of that DAG that belongs to this one's interval."""
+
+    dag_id: str
+    schedule: Schedule
+
+    def __str__(self) -> str:
+        return f"the last run of {self.dag_id} ({self.schedule.cadence}, {self.schedule.zone}) to end by this run's end"
+
+
+@dataclass(frozen=True)
+class Imported:
+    """An argument that is a function, by its import path."""
+
+    path: str
 
 
 @dataclass(frozen=True)
@@ -65,3 +86,10 @@ class Dag:
     default_args: Mapping[str, Any] = field(default_factory=dict)
     failure_handlers: tuple[Mapping[str, Any], ...] = ()
     runner: Pods | Worker | None = None
+    # The name by which other DAGs' tasks depend on this one, and for an engine's DAG the engine.
+    path: str = ""
+    engine: str = ""
+    # How this DAG's sensors wait, where that differs from the default.
+    sensors: Mapping[str, Any] = field(default_factory=dict)
+    # The text of the schedule's `start` and `end`, where it is relative.
+    relative_dates: Mapping[str, str] = field(default_factory=dict)

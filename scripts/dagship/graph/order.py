@@ -8,7 +8,7 @@ Edges = Mapping[str, Collection[str]]
 
 class Loop(Exception):
     def __init__(self, chain: list[str]) -> None:
-        super().__init__(" -> ".join(chain))
+        super().__init__(" -> ".join(chain if len(chain) <= 40 else [*chain[:20], "...", *chain[-20:]]))
         self.chain = chain
 
 
@@ -30,10 +30,7 @@ def parents_first(parents: Edges) -> list[str]:
             if not waiting[child]:
                 ordered.append(child)
     if len(ordered) < len(parents):
-        try:
-            TopologicalSorter({name: parents[name] for name in parents if waiting[name]}).prepare()
-        except CycleError as error:
-            raise Loop(error.args[1]) from None
+        raise Loop(_chain({name: parents[name] for name in parents if waiting[name]}))
     return ordered
 
 
@@ -55,6 +52,28 @@ def loops(parents: Edges) -> list[set[str]]:
 
     graph = networkx.DiGraph((parent, name) for name, above in parents.items() for parent in above)
     return [names for names in networkx.strongly_connected_components(graph) if len(names) > 1]
+
+
+def all_loops(parents: Edges) -> list[list[str]]:
+    """One chain for each set of names that depend on one another."""
+    try:
+        parents_first(parents)
+    except Loop:
+        tangles = [*loops(parents), *({name} for name, above in parents.items() if name in above)]
+        return [
+            _chain({name: [other for other in parents[name] if other in names] for name in sorted(names)})
+            for names in tangles
+        ]
+    return []
+
+
+def _chain(parents: Edges) -> list[str]:
+    """`parents` must hold a loop."""
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
+        return list(error.args[1])
+    raise AssertionError("no loop")
 
 
 class Descendants:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from dagship.config.airflow import SelectedDag
+from dagship.config.airflow import FailureHandler, SelectedDag
 from dagship.config.jinja import AIRFLOW_EXPRESSION
 from dagship.config.settings import Settings
 from dagship.config.tree import leaves
@@ -21,6 +21,7 @@ def assemble(
     tasks: Sequence[Task],
     runner: Pods | Worker | None,
     defaults: Mapping[str, Any],
+    engine: str = "",
 ) -> Dag:
     airflow = settings.airflow
     arguments = dict(defaults) | (airflow.dag.given() if airflow.dag else {})
@@ -28,13 +29,26 @@ def assemble(
     if selected:
         arguments |= selected.given("select", "exclude", "selector", "default_args")
         default_args |= selected.default_args.given() if selected.default_args else {}
+    sensors = airflow.sensors.given() if airflow.sensors else {}
     dag_id = arguments.pop("dag_id", name)
     schedule = schedules.take(arguments, default_args, settings.where("airflow", "dag"))
-    return Dag(dag_id, where, schedule, tuple(tasks), arguments, default_args, failure_handlers(settings), runner)
+    return Dag(
+        dag_id,
+        where,
+        schedule,
+        tuple(tasks),
+        arguments,
+        default_args,
+        handlers(airflow.failure_handlers),
+        runner,
+        dag_id if selected else engine or dag_id,
+        engine,
+        sensors,
+    )
 
 
-def failure_handlers(settings: Settings) -> tuple[dict[str, Any], ...]:
-    return tuple(handler.model_dump(exclude_none=True) for handler in settings.airflow.failure_handlers)
+def handlers(configured: Sequence[FailureHandler]) -> tuple[dict[str, Any], ...]:
+    return tuple(handler.model_dump(exclude_none=True) for handler in configured)
 
 
 def check(settings: Settings) -> None:

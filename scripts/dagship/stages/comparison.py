@@ -64,7 +64,7 @@ class Comparison:
 
     @cached_property
     def graph(self) -> Graph:
-        return self.unfilled.with_ids(self.ids)
+        return self.unfilled.with_ids(self.ids).with_dates(self.live.dates if self.live else {})
 
     @cached_property
     def content(self) -> dict[str, bytes]:

@@ -11,6 +11,7 @@ from dagship.delivery.releases import apply
 from dagship.delivery.releases.record import Archive, Record, Release
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import Refused, count
+from dagship.graph import live_dates
 from dagship.stages import connection_ids, connections, dags, graph, images
 from dagship.stages.comparison import Comparison, Overrides
 from dagship.stages.project import Outcome, Project
@@ -106,6 +107,7 @@ def _release(found: Comparison, number: int) -> Release:
         image_tags=images.live_tags(project) if is_ours else [],
         connections=found.ids,
         engine=project.engine.fingerprint() if project.engine else None,
+        dates=live_dates.of(found.graph.dags),
         archive=f"releases/{number}-{os.urandom(4).hex()}.zip",
         is_rehearsal=project.is_rehearsal,
     )

@@ -2,14 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dagship.errors import BadInput, Problem, Where
-from dagship.graph import checks, connections
+from dagship.errors import BadInput, Problem, Where, collect
+from dagship.graph import checks, connections, live_dates
 from dagship.graph.model import Dag, Pods
 from dagship.readers import engine_dag, handwritten, ingestion
+from dagship.readers.piece import Piece
 from dagship.stages.project import Project
 from dagship.writers import airflow
+
+if TYPE_CHECKING:
+    from dagship.readers.yaml.assembly import YamlDags
 
 
 @dataclass(frozen=True)
@@ -17,12 +23,16 @@ class Graph:
     project: Project
     dags: list[Dag]
     handwritten: dict[str, bytes]
+    engine_piece: Piece
 
     def with_ids(self, ids: Mapping[str, str]) -> "Graph":
         """Connections that `ids` lacks get a marked placeholder."""
         airbyte = self.project.settings.airbyte
         filled = {key: ids.get(key) or connections.placeholder(key) for key in (airbyte.connections if airbyte else ())}
         return replace(self, dags=connections.fill(self.dags, filled))
+
+    def with_dates(self, live: live_dates.Dates) -> "Graph":
+        return replace(self, dags=live_dates.keep(self.dags, live))
 
     def with_image(self, image: str) -> "Graph":
         dags = [
@@ -39,10 +49,18 @@ class Graph:
 
 
 def read(project: Project, image: str | None, manifest: Path | None = None) -> Graph:
-    engine_dag.check(project.settings)
-    shipped = handwritten.read(project.root)
-    dags = _engine_dags(project, image, manifest)
-    problems = list(checks.problems(dags))
+    problems: list[Problem] = []
+    shipped, piece = {}, Piece()
+    with collect(problems):
+        shipped = handwritten.read(project.root)
+    from_yaml = read_yaml(project)
+    with collect(problems):
+        engine_dag.check(project.settings)
+        piece = _engine_piece(project, image, manifest)
+    if problems:
+        BadInput.raise_all(problems + (from_yaml.problems if from_yaml else []))
+    dags = from_yaml.join(piece.dags, piece.items()) if from_yaml else piece.dags
+    problems += checks.problems(dags)
     for dag in dags:
         if f"{dag.id}.py" in shipped:
             where = Where(project.root / handwritten.FOLDER / f"{dag.id}.py")
@@ -50,14 +68,33 @@ def read(project: Project, image: str | None, manifest: Path | None = None) -> G
                 Problem(f'the generated DAG "{dag.id}" needs this file\'s name', where, "Rename one of them.")
             )
     BadInput.raise_all(problems)
-    return Graph(project, dags, shipped)
+    return Graph(project, dags, shipped, piece)
 
 
-def _engine_dags(project: Project, image: str | None, manifest: Path | None) -> list[Dag]:
+def has_yaml(project: Project) -> bool:
+    return any((project.root / name).is_dir() for name in ("dags", "jobs"))
+
+
+def read_yaml(project: Project) -> "YamlDags | None":
+    if not has_yaml(project):
+        return None
+    from dagship.readers.yaml.assembly import YamlDags
+
+    return YamlDags(
+        project.settings,
+        lambda: datetime.fromtimestamp(project.commit.time, UTC) if project.commit else datetime.now(UTC),
+    )
+
+
+def _engine_piece(project: Project, image: str | None, manifest: Path | None) -> Piece:
+    settings = project.settings
     if not (manifest or project.engine):
-        syncs = ingestion.read(project.settings).before([])
-        where = project.settings.where("airbyte", "tasks")
-        return [engine_dag.assemble(project.settings, None, project.name, where, syncs, None, {})] if syncs else []
+        syncs = ingestion.read(settings).before([])
+        return Piece(
+            [engine_dag.assemble(settings, None, project.name, settings.where("airbyte", "tasks"), syncs, None, {})]
+            if syncs
+            else []
+        )
     from dagship.engines.dbt import manifest as manifests
     from dagship.engines.dbt.engine import DbtEngine
     from dagship.readers.dbt import dags
@@ -69,4 +106,4 @@ def _engine_dags(project: Project, image: str | None, manifest: Path | None) -> 
     else:
         assert engine
         loaded = engine.manifest
-    return dags.read(project.settings, loaded, engine, image, has_dbt=manifest is None)
+    return dags.read(settings, loaded, engine, image, has_dbt=manifest is None)

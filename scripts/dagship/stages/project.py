@@ -51,13 +51,18 @@ class Project:
     def build(self) -> Path:
         return self.settings.build
 
+    @property
+    def has_project(self) -> bool:
+        """False in a folder that holds nothing of ours, as where only a manifest is given."""
+        return any((self.root / name).exists() for name in ("dbt_project.yml", "dags", "jobs", "config"))
+
     @cached_property
     def engine(self) -> "Engine | None":
         if (self.root / "dbt_project.yml").is_file():
             from dagship.engines.dbt.engine import DbtEngine
 
             return DbtEngine(self.settings)
-        if self.settings.dbt.target_type or not any((self.root / name).is_dir() for name in ("dags", "jobs", "config")):
+        if self.settings.dbt.target_type or not self.has_project:
             fix = "Check --project-dir, or start a project with `dagship init`."
             raise BadInput("there is no dbt or Dataform project here", Where(self.root / "dbt_project.yml", 0), fix)
         return None

@@ -1,14 +1,15 @@
 """Every mistake that can be found without the engine, in one pass."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from dagship.config import settings as config
 from dagship.delivery.airbyte import wanted
 from dagship.delivery.releases.site import Site
-from dagship.errors import BadInput, Problem, collect, count
+from dagship.errors import BadInput, CheckFailed, Problem, collect, count
 from dagship.readers import engine_dag, handwritten, ingestion
-from dagship.stages import images
+from dagship.stages import graph, images
 from dagship.stages.project import Outcome, Project
 
 
@@ -29,7 +30,14 @@ def run(root: Path, env: str) -> Outcome:
     for check in checks:
         with collect(problems):
             check()
-    BadInput.raise_all(problems)
+    from_yaml = graph.read_yaml(project) if problems else None
+    if from_yaml and not (settings.root / "dbt_project.yml").exists():
+        with collect(problems), suppress(CheckFailed):
+            from_yaml.join([], [])
+    BadInput.raise_all(problems + (from_yaml.problems if from_yaml else []))
+    if graph.has_yaml(project):
+        # YAML tasks, decorators and rules can reach the engine's nodes, so this may compile.
+        graph.read(project, "image" if settings.in_pods else None)
     project.report_unused_keys()
     return Outcome(count(len(settings.trees), "config file"))
 

@@ -1,6 +1,6 @@
 """A DAG as one standalone Python file, for Airflow 2.11 and 3."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -8,15 +8,20 @@ from typing import Any
 
 from dagship.config.jinja import map_text
 from dagship.config.times import ONCE
-from dagship.graph.model import ENGINE, Dag, Pods, Schedule, Task, Worker
+from dagship.graph import operators
+from dagship.graph.model import ENGINE, Dag, Imported, Pods, Schedule, Task, UpstreamRun, Worker
 from dagship.graph.templating import literal, only_airflow
-from dagship.writers import operators
 from dagship.writers.python import Code, block, call, inline
 
 # The arguments of KubernetesPodOperator that Airflow renders, among those that config can set.
 _RENDERED = frozenset(
     """annotations cluster_context config_file configmaps env_vars hostname kubernetes_conn_id labels name namespace
     node_selector pod_template_dict""".split()
+)
+# Names that the file defines or imports for itself.
+_OWN_NAMES = frozenset(
+    """add_task cache command dag datetime deepcopy notify os other parameters partial re selection send signature task
+    task_id timedelta upstream upstream_run PodTask WorkerTask ZoneInfo""".split()
 )
 _LINK = """\
 # Edges are set by id: `>>` hashes the whole DAG for each one, which is quadratic.
@@ -60,7 +65,7 @@ class _File:
     def need(self, name: str, *modules: str) -> str:
         """The name under which the file has a class. Two classes of one name get numbers."""
         if (name, modules) not in self.classes:
-            taken = sum(other == name for other, _ in self.classes)
+            taken = sum(other == name for other, _ in self.classes) + (name in _OWN_NAMES)
             self.classes[name, modules] = f"{name}{taken + 1}" if taken else name
             self.needed.setdefault(modules, set()).add(f"{name} as {name}{taken + 1}" if taken else name)
         return self.classes[name, modules]
@@ -78,30 +83,38 @@ class _File:
             self.need("BaseOperator", "airflow.sdk", "airflow.models")
         if self.engine_tasks and isinstance(runner, Pods):
             self.standard |= {"import re", "from copy import deepcopy"}
-            yield f"IMAGE = {inline(only_airflow(runner.image))}\nPOD = {block(_pod(runner.arguments))}"
+            yield f"IMAGE = {inline(only_airflow(runner.image))}\nPOD = {block(pod_table(runner.arguments))}"
             yield snippet("pod_task")
         elif self.engine_tasks and isinstance(runner, Worker):
             self.standard.add("import os")
             yield f"FOLDER = {inline(runner.folder)}\nENVS = {block(map_text(dict(runner.envs), only_airflow))}"
             yield snippet("worker_task")
         if self.dag.failure_handlers:
-            handlers = [
-                {
-                    "message": handler["message_template"],
-                    "settings": {key: handler[key] for key in handler if key != "message_template"},
-                }
-                for handler in self.dag.failure_handlers
-            ]
-            yield f"FAILURE_HANDLERS = {block(handlers)}"
+            self.standard.add("from functools import partial")
+            yield f"FAILURE_HANDLERS = {block(handler_table(self.dag))}"
             yield snippet("notify")
+        if any(isinstance(task.arguments.get("execution_date_fn"), UpstreamRun) for task in self.dag.tasks):
+            yield snippet("upstream_run")
+        if any(map(_may_have_other_keys, self.dag.tasks)):
+            self.standard |= {"from functools import cache", "from inspect import signature"}
+            yield snippet("add_task")
+
+    def with_code(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        found = dict(arguments)
+        for key, value in arguments.items():
+            if isinstance(value, UpstreamRun):
+                found[key] = Code(upstream_run(value))
+            elif isinstance(value, Imported):
+                found[key] = Code(self.need(*value.path.rsplit(".", 1)[::-1]))
+        return found
 
     def construction(self) -> Iterator[str]:
         dag, schedule = self.dag, self.dag.schedule
         arguments = {"dag_id": dag.id, "schedule": self._timetable(schedule), "start_date": schedule.start}
         arguments |= {"end_date": schedule.end} if schedule.end else {}
         arguments |= {"catchup": schedule.catchup, **dag.arguments}
-        if default_args := dict(dag.default_args) | (
-            {"on_failure_callback": Code("notify")} if dag.failure_handlers else {}
+        if default_args := self.with_code(dag.default_args) | (
+            {"on_failure_callback": Code("partial(notify, handlers=FAILURE_HANDLERS)")} if dag.failure_handlers else {}
         ):
             arguments["default_args"] = default_args
         yield "dag = " + call(self.need("DAG", "airflow.sdk", "airflow.models"), arguments)
@@ -124,7 +137,11 @@ class _File:
 
     def _plain_task(self, task: Task) -> str:
         name, modules = operators.homes(task.operator)
-        return call(self.need(name, *modules), {"task_id": task.id, **task.arguments, "dag": Code("dag")})
+        operator, arguments = (
+            self.need(name, *modules),
+            {"task_id": task.id, **self.with_code(task.arguments), "dag": Code("dag")},
+        )
+        return call("add_task", arguments, operator) if _may_have_other_keys(task) else call(operator, arguments)
 
     def _engine_tasks(self) -> Iterator[str]:
         """A table and a loop: Python reads that several times faster than a call for each task."""
@@ -141,7 +158,7 @@ class _File:
 
         kind = "PodTask" if isinstance(self.dag.runner, Pods) else "WorkerTask"
         own = {task.id: task.arguments for task in tasks if task.arguments}
-        pods = {task.id: _pod(task.pod) for task in tasks if task.pod and kind == "PodTask"}
+        pods = {task.id: pod_table(task.pod) for task in tasks if task.pod and kind == "PodTask"}
         tables = [f"{name} = {block(table)}" for name, table in (("SETTINGS", own), ("PODS", pods)) if table]
         settings = ", **SETTINGS.get(task_id, {})" if own else ""
         loop = ["for task_id, command, selection in TASKS:"]
@@ -159,5 +176,27 @@ class _File:
         yield "\n".join(tables + loop)
 
 
-def _pod(arguments: Any) -> dict[str, Any]:
+def pod_table(arguments: Any) -> dict[str, Any]:
     return {key: map_text(value, only_airflow) if key in _RENDERED else value for key, value in arguments.items()}
+
+
+def handler_table(dag: Dag) -> list[dict[str, Any]]:
+    """Airflow fills in the settings; the message has fields of its own."""
+    return [
+        {
+            "message": handler["message_template"],
+            "settings": {key: handler[key] for key in handler if key != "message_template"},
+        }
+        for handler in dag.failure_handlers
+    ]
+
+
+def upstream_run(run: UpstreamRun) -> str:
+    schedule = run.schedule
+    return f"upstream_run({inline([schedule.cadence, schedule.zone, schedule.start, *filter(None, [schedule.end])])[1:-1]})"
+
+
+def _may_have_other_keys(task: Task) -> bool:
+    return bool(task.values) and not task.arguments.keys() <= (
+        operators.arguments(*operators.homes(task.operator)) or set()
+    )

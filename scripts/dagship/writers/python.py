@@ -1,5 +1,6 @@
 """Values as Python source. Text only ever becomes a string literal."""
 
+import keyword
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -60,18 +61,19 @@ def block(value: Any, indent: str = "") -> str:
     return "[\n" + "".join(f"{inner}{block(item, inner)},\n" for item in value) + indent + "]"
 
 
-def call(name: str, arguments: Mapping[str, Any]) -> str:
-    import keyword
-
+def call(name: str, arguments: Mapping[str, Any], *positional: str) -> str:
     named = {
         key: value
         for key, value in arguments.items()
         if key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
     }
-    others = {key: value for key, value in arguments.items() if key not in named}
-    rest = [f"**{inline(others)}"] if others else []
-    text = f"{name}({', '.join([*(f'{key}={inline(value)}' for key, value in named.items()), *rest])})"
+    rest = (
+        [f"**{inline({key: arguments[key] for key in arguments if key not in named})}"]
+        if len(named) < len(arguments)
+        else []
+    )
+    text = f"{name}({', '.join([*positional, *(f'{key}={inline(value)}' for key, value in named.items()), *rest])})"
     if len(text) <= _WIDTH:
         return text
-    lines = [*(f"{key}={block(value, '    ')}" for key, value in named.items()), *rest]
+    lines = [*positional, *(f"{key}={block(value, '    ')}" for key, value in named.items()), *rest]
     return f"{name}(\n" + "".join(f"    {line},\n" for line in lines) + ")"

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dagship.errors import Problem, Where, some
+from dagship import log
+from dagship.config.tree import Map
+from dagship.errors import Problem, Where, slip, some
 from dagship.graph.model import Dag
 
 
@@ -35,6 +37,7 @@ def differences(seen: Any, dags: Sequence[Dag], content: Mapping[str, bytes], ro
             yield Problem(
                 f'in "{dag.id}" Airflow sees other tasks or edges than the graph has: {some(wrong)}', dag.where
             )
+        yield from _left_out(dag, loaded["left_out"])
     wheres = {(dag.id, task.id): task.where or dag.where for dag in dags for task in dag.tasks}
     for dag_id, loaded in seen["dags"].items():
         for task_id, fault in loaded["faults"]:
@@ -45,9 +48,23 @@ def differences(seen: Any, dags: Sequence[Dag], content: Mapping[str, bytes], ro
             )
 
 
+def _left_out(dag: Dag, left_out: Mapping[str, list[list[str]]]) -> Iterator[Problem]:
+    """A key that the operator does not take is a mistake if it is near one that it does take."""
+    for task in (task for task in dag.tasks if task.id in left_out):
+        keys, taken = left_out[task.id]
+        for key in keys:
+            message = f'{task.operator.rpartition(".")[2]} takes no "{key}"'
+            where = task.values.at.get(key, task.where) if isinstance(task.values, Map) else task.where
+            if key != "sql" and (hint := slip(key, taken)):
+                yield Problem(message, where, f"{hint} If it is only for references and rules, put it under `params`.")
+            elif key != "sql":
+                log.warn(f"{message}, so only references and rules see it", where)
+
+
 def _source(dag: Dag, text: bytes, line: int) -> Where:
     """The file of the task that a line of the generated DAG makes or imports."""
-    statement = "".join(text.decode().split("\n")[line - 1 : line + 1])
+    statement = "".join(text.decode().split("\n")[line - 1 : line + 2])
+    statement = statement[: statement.find("dag=dag")] if "dag=dag" in statement else statement
     for task in dag.tasks:
         if f"task_id={task.id!r}" in statement or (
             " import " in statement and task.operator.rpartition(".")[2] in statement

@@ -45,7 +45,7 @@ def _dag(dag: Dag) -> DagOutline:
         for task in dag.tasks
     }
     settings = files.fingerprint(dag.arguments, dag.default_args, dag.failure_handlers, runner)[:12]
-    return DagOutline(_describe(dag.schedule), settings, tasks, dag.schedule.catchup)
+    return DagOutline(_describe(dag.schedule), settings, tasks)
 
 
 def _describe(schedule: Schedule) -> str:

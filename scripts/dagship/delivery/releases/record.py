@@ -27,6 +27,8 @@ class Release(Struct, frozen=True, kw_only=True):
     image_tags: list[str] = []
     connections: dict[str, str] = {}
     engine: str | None = None
+    # Dates that were given as relative: the text, and what it came to.
+    dates: dict[str, tuple[str, str]] = {}
     archive: str
     is_rehearsal: bool = False
 
@@ -63,9 +65,6 @@ class DagOutline(Struct, frozen=True):
     # Hashes, of the DAG's other settings and of each task.
     settings: str
     tasks: dict[str, str]
-    catchup: bool = False
-    # Dates that were given as relative: the text, and what it came to.
-    dates: dict[str, tuple[str, str]] = {}
 
 
 class Outline(Struct, frozen=True):

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 from dagship import files, log
@@ -15,13 +16,14 @@ from dagship.errors import BadInput, Where, count, nearest, some
 from dagship.graph import order
 from dagship.graph.model import Dag, Pods, Worker
 from dagship.readers import engine_dag, ingestion, pods
-from dagship.readers.dbt import commands
+from dagship.readers.dbt import commands, lineage
 from dagship.readers.dbt.tasks import DbtTasks
+from dagship.readers.piece import Piece
 
 
 def read(
     settings: Settings, manifest: Manifest, engine: DbtEngine | None, image: str | None, *, has_dbt: bool
-) -> list[Dag]:
+) -> Piece:
     where = engine.project.tree.where if engine else Where(settings.root / "manifest.json", 0)
     if not any(node.is_built for node in manifest.nodes.values()):
         raise BadInput("the manifest has no model, seed or snapshot", where, "Check model-paths, and what is enabled.")
@@ -40,9 +42,13 @@ def read(
         )
         # A DuckDB file takes one writer at a time.
         defaults = {"max_active_tasks": 1} if manifest.metadata.adapter_type == "duckdb" else {}
-        dags.append(engine_dag.assemble(settings, selected, manifest.project, where, tasks, runner, defaults))
+        dags.append(engine_dag.assemble(settings, selected, manifest.project, where, tasks, runner, defaults, "dbt"))
     _warn(settings, manifest, dags)
-    return dags
+    loads: dict[str, list[str]] = {}
+    for key, names in loaded_by.items():
+        for name in names:
+            loads.setdefault(name, []).append(key)
+    return Piece(dags, partial(lineage.items, manifest), loads)
 
 
 def _place(settings: Settings, engine: DbtEngine | None, has_dbt: bool) -> commands.Place:

@@ -1,6 +1,10 @@
-"""Where an operator's class lives on Airflow 3 and on Airflow 2.11."""
+"""Where an operator's class lives on Airflow 3 and on Airflow 2.11, and what the most common ones take."""
 
 import re
+from collections.abc import Sequence
+from functools import cache
+
+from dagship.config.airflow import DefaultArguments
 
 _STANDARD = "airflow.providers.standard."
 # Modules that Airflow 3 moved into the standard provider, and older names for them.
@@ -26,6 +30,7 @@ _MOVED_CLASSES = {
 _OTHER_PAIRS = {"airflow.operators.email": "airflow.providers.smtp.operators.smtp"}
 
 
+@cache
 def homes(path: str) -> tuple[str, list[str]]:
     """The class's name, and the modules to try in order."""
     module, _, name = path.rpartition(".")
@@ -41,3 +46,37 @@ def homes(path: str) -> tuple[str, list[str]]:
     if old in _OTHER_PAIRS:
         return name, [_OTHER_PAIRS[old], old]
     return name, [old if old in _RENAMED_MODULES.values() else module]
+
+
+_EVERY_OPERATOR = frozenset(
+    {
+        *DefaultArguments.model_fields,
+        *DefaultArguments.passes,
+        "inlets",
+        "outlets",
+        "doc",
+        "doc_json",
+        "doc_yaml",
+        "doc_rst",
+    }
+    | {f"on_{event}_callback" for event in ("execute", "failure", "retry", "skipped", "success")}
+)
+_OWN_ARGUMENTS = {
+    "EmptyOperator": set(),
+    "BashOperator": {
+        "bash_command",
+        "env",
+        "append_env",
+        "output_encoding",
+        "skip_on_exit_code",
+        "cwd",
+        "output_processor",
+    },
+}
+
+
+def arguments(name: str, modules: Sequence[str]) -> frozenset[str] | None:
+    """None where only Airflow knows."""
+    return (
+        _EVERY_OPERATOR | _OWN_ARGUMENTS[name] if name in _OWN_ARGUMENTS and modules[0].startswith(_STANDARD) else None
+    )

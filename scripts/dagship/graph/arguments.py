@@ -1,0 +1,74 @@
+"""A task file's values as an operator and its arguments."""
+
+import keyword
+import re
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from dagship.config import times
+from dagship.config.tree import Bare, Map, free
+from dagship.config.yaml_dags import TaskFile
+from dagship.errors import BadInput, Where
+from dagship.graph.drafts import Draft
+from dagship.graph.model import Imported
+
+_OURS = {"operator", "dependencies", "task_id"}
+_TYPED = TaskFile.model_fields.keys() - _OURS - {"bash_command"}
+_CALLABLE = re.compile(r".*_(callable|callback|fn)|response_(check|filter)")
+
+
+def of(node: Draft) -> tuple[str, dict[str, Any]]:
+    data, own = node.data, node.own
+    if "operator" not in data and node.folder.implicit and "sql" in data:
+        data = node.folder.implicit(data)
+        own = (own | (data.keys() - node.data.keys())) & data.keys()
+    if not data.get("operator"):
+        raise BadInput(
+            '"operator" is missing', node.where, "Name its class, such as airflow.operators.bash.BashOperator."
+        )
+    if data.get("task_id", node.id) != node.id and not node.subject:
+        raise BadInput("a task's id is its file's name", data.at["task_id"], "Rename the file, and remove task_id.")
+    given = Map(data.where)
+    for key in data:
+        if key in own and key not in _OURS and not key.startswith("x-"):
+            given.put(key, data[key], data.at[key])
+    return _import_path(data["operator"], data.at["operator"]), typed(given, node.folder.dag.schedule.zone)
+
+
+def typed(given: Map, zone: str) -> dict[str, Any]:
+    arguments = {key: _untyped(key, value, given.at[key]) for key, value in given.items()}
+    if keys := _TYPED & given.keys():
+        known = Map(given.where)
+        for key in keys:
+            known.put(key, given[key], given.at[key])
+        arguments |= TaskFile.read(known).given()
+    for key, value in arguments.items():
+        if isinstance(value, datetime):
+            arguments[key] = value.astimezone(ZoneInfo(zone)) if value.tzinfo else value.replace(tzinfo=ZoneInfo(zone))
+    return arguments
+
+
+def _untyped(key: str, value: Any, where: Where) -> Any:
+    if not isinstance(value, str):
+        return free(value)
+    if key in ("bash_command", "sql") or key.endswith("conn_id"):
+        return str(value)
+    if isinstance(value, Bare) and value == "None":
+        return None
+    if _CALLABLE.fullmatch(key):
+        return Imported(_import_path(value, where))
+    if key in ("timeout", "poke_interval") and value[-1:].isalpha():
+        try:
+            return times.duration(value).total_seconds()
+        except ValueError as error:
+            raise BadInput(str(error), where) from None
+    return free(value)
+
+
+def _import_path(value: Any, where: Where) -> str:
+    """It enters the DAG file as code, so it may hold nothing but names."""
+    parts = str(value).split(".")
+    if len(parts) < 2 or not all(part.isidentifier() and not keyword.iskeyword(part) for part in parts):
+        raise BadInput(f'"{value}" is not an import path', where, "Write package.module.Name.")
+    return str(value)

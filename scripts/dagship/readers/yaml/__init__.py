@@ -1,0 +1,1 @@
+"""DAGs from YAML files: the model tree and jobs."""

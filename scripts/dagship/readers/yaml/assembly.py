@@ -1,0 +1,82 @@
+"""The model tree, jobs and the engine's DAGs, joined."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from dagship.config import yaml_file
+from dagship.config.settings import Settings
+from dagship.config.tree import Map
+from dagship.errors import BadInput, CheckFailed, Problem, collect
+from dagship.graph import decorators, linking, references, rules
+from dagship.graph.drafts import Draft, Folder, Index
+from dagship.graph.lineage import Item
+from dagship.graph.model import ENGINE, Dag
+from dagship.readers.yaml import jobs, task_files, tree
+
+
+class YamlDags:
+    """Reading needs no engine. Only `join` does."""
+
+    def __init__(self, settings: Settings, committed: Callable[[], datetime]) -> None:
+        self.settings = settings
+        self.problems: list[Problem] = []
+        self.tree = tree.read(settings, self.problems)
+        has_jobs = (settings.root / jobs.FOLDER).is_dir()
+        self.folders = self.tree.folders + (jobs.read(settings, committed(), self.problems) if has_jobs else [])
+
+    def __bool__(self) -> bool:
+        return bool(self.folders or self.tree.decorators or self.tree.rules or self.problems)
+
+    def join(self, engine_dags: Sequence[Dag], items: Sequence[Item]) -> list[Dag]:
+        """`items` describes the engine's nodes."""
+        problems = self.problems
+        described = {item.id: item for item in items}
+        engine_folders = [self._folder(dag, described) for dag in engine_dags]
+        index = Index(engine_folders + self.folders)
+        for folder in engine_folders:
+            _add_aliases(index, folder, described)
+        for scoped in self.tree.decorators:
+            with collect(problems):
+                decorators.add(index, scoped, yaml_file.load(scoped.file))
+        references.fill(index, self.settings.airbyte.connections if self.settings.airbyte else (), problems)
+        linking.find_dependencies(index, problems)
+        decorators.order(index)
+        problems += linking.loops(index)
+        now = datetime.now(UTC)
+        dags = [linking.finish(folder, now, problems) for folder in index.folders]
+        loaded = []
+        for scoped in self.tree.rules:
+            with collect(problems):
+                loaded.append((scoped, rules.load(scoped.file)))
+        violations = list(rules.violations(index, loaded))
+        (BadInput if problems else CheckFailed).raise_all(problems + violations)
+        return dags
+
+    def _folder(self, dag: Dag, described: Mapping[str, Item]) -> Folder:
+        folder = Folder(dag.path, dag, task_files.shared_names(self.settings))
+        for task in dag.tasks:
+            where = task.where or dag.where
+            values: dict[str, Any] = {"operator": task.operator, **task.arguments, "dependencies": list(task.upstream)}
+            if task.operator == ENGINE:
+                first = described.get(task.nodes[0])
+                values |= {**(first.config if first else {}), "operator": dag.engine, "nodes": list(task.nodes)}
+            data = Map(where)
+            for key, value in values.items():
+                data.put(key, value, where)
+            folder.nodes.append(Draft(task.id, folder, where, data, task=task))
+        by_id = {node.id: node for node in folder.nodes}
+        for node, task in zip(folder.nodes, dag.tasks, strict=True):
+            node.needs += (by_id[name] for name in task.upstream if name in by_id)
+        return folder
+
+
+def _add_aliases(index: Index, folder: Folder, described: Mapping[str, Item]) -> None:
+    """A node's name leads to the task that ends its build: its tests, where they have a task of their own."""
+    by_id = {node.id: node for node in folder.nodes}
+    for node in folder.nodes:
+        last = by_id.get(f"{node.task.group or node.id}.test", node) if node.task else node
+        for key in node.task.nodes if node.task else ():
+            if item := described.get(key):
+                for name in (key, f"{folder.dag.engine}/{key}", f"{folder.dag.engine}/{item.name}"):
+                    index.alias(name, last)
