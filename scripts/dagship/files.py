@@ -83,14 +83,16 @@ def write(path: Path, data: bytes | str) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write_tree(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make a folder of our output hold exactly `files`, touching only what differs."""
+def write_tree(folder: Path, files: Mapping[str, bytes], keep: str | None = None) -> None:
+    """Make a folder of our output hold exactly `files`, touching only what differs. `keep` is left alone."""
     if folder.is_symlink():
         folder.unlink()
     same = set()
     for parent, folders, names in os.walk(folder, topdown=False):
         prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
         for name in names + folders:
+            if (prefix + name).partition("/")[0] == keep:
+                continue
             path = os.path.join(parent, name)
             if os.path.islink(path):
                 os.unlink(path)

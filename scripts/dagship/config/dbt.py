@@ -2,17 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ByteSize, Field
 
 from dagship.config.execution import Kubernetes, Resources
-from dagship.config.section import Count, Duration, OneOrMore, Section, Text, Vars, also
+from dagship.config.section import Count, Duration, OneOrMore, Section, Vars, also
 
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$"), Field(json_schema_extra={"type": ["string", "number"]})]
 
 
 class Budget(Section):
     max_bytes: Annotated[
-        Text | None, Field(description="BigQuery: the most that one statement may read, like 50 GiB")
+        ByteSize | None, Field(description="BigQuery: the most that one statement may read, like 50 GiB")
     ] = None
     price_per_tib: Annotated[float, Field(ge=0, description="BigQuery: US dollars a TiB, for estimates")] = 6.25
 

@@ -76,4 +76,4 @@ def _typed(raw: Any, parsed: Any, key: str) -> Any:
         return str(raw)
     if isinstance(parsed, float) and parsed.is_integer():
         return int(parsed)
-    return parsed if isinstance(parsed, bool | int | float) and isinstance(raw, Bare) else free(raw)
+    return parsed if type(parsed) in (bool, int, float) and isinstance(raw, Bare) else free(raw)

@@ -9,6 +9,7 @@ from dagship import files
 from dagship.config import jinja, layers, yaml_file
 from dagship.config.airbyte import Airbyte, Ingestion
 from dagship.config.airflow import Airflow
+from dagship.config.dataform import Dataform
 from dagship.config.dbt import Cosmos, Dbt
 from dagship.config.execution import Bash, Execution, Image, Kubernetes
 from dagship.config.publishing import Bi, Looker, Publish
@@ -20,6 +21,7 @@ S = TypeVar("S", bound=Section)
 
 SECTIONS: dict[str, type[Section]] = {
     "dbt": Dbt,
+    "dataform": Dataform,
     "airflow": Airflow,
     "execution_env": Execution,
     "k8s": Kubernetes,
@@ -54,6 +56,10 @@ class Settings:
     @cached_property
     def dbt(self) -> Dbt:
         return self.section("dbt", Dbt)
+
+    @cached_property
+    def dataform(self) -> Dataform:
+        return self.section("dataform", Dataform)
 
     @cached_property
     def airflow(self) -> Airflow:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +13,8 @@ from dagship.engines.review import Review
 
 # Takes the place of a secret wherever a project is only parsed.
 STAND_IN = "dagship_stand_in"
+# The day that Airflow's expressions stand for there. It is fixed, so that the same files give the same graph.
+PARSE_DAY = date(2000, 1, 1)
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,12 @@ def require(program: str, fix: str) -> str:
     raise BadInput(f"{program} is not on PATH", fix=fix)
 
 
-def stream(argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None, *, quiet: bool = False) -> Finished:
+def stream(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None, *, quiet: bool = False, keep_all: bool = False
+) -> Finished:
     """Run to the end. The result holds the last lines of output and errors together."""
     started = time.perf_counter()
-    tail: deque[str] = deque(maxlen=_KEPT_LINES)
+    tail: deque[str] = deque(maxlen=None if keep_all else _KEPT_LINES)
     with subprocess.Popen(
         argv,
         cwd=cwd,

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dagship.errors import Where
+from dagship.errors import CheckFailed, Where
+
+NOTHING_CHANGED = "nothing has changed since the live release"
 
 Status = Literal["passed", "warned", "failed", "skipped", "unchecked"]
 
@@ -17,6 +19,7 @@ class Result:
     seconds: float = 0
     is_test: bool = False
     bytes: int | None = None
+    dollars: float = 0
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,26 @@ class Report:
     results: list[Result]
     # Why each node was built, where only some were.
     reasons: dict[str, str] = field(default_factory=dict)
+    # The edges among those nodes.
+    parents: dict[str, list[str]] = field(default_factory=dict)
     # What was run where; with no results, why nothing ran.
     note: str = ""
 
     def having(self, status: Status) -> list[Result]:
         return [result for result in self.results if result.status == status]
+
+
+def require_some(results: list[Result]) -> list[Result]:
+    if not results:
+        raise CheckFailed("the engine selected nothing", fix="Check the selection.")
+    return results
+
+
+def size(amount: int) -> str:
+    from pydantic import ByteSize
+
+    return ByteSize(amount).human_readable(separator=" ")
+
+
+def cost(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars >= 0.01 or not dollars else f"${dollars:.4f}"

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dagship import files, log
+from dagship.engines.report import Result
 from dagship.errors import Problem, Refused, Where, count
 
 # Stands for Jinja in SQL whose value is not known before the run.
@@ -52,7 +53,7 @@ class FreeSql(NamedTuple):
 
 def require_inside(
     review: Review, warehouse: str, written: Iterable[Location], sql: Iterable[FreeSql], fix: str
-) -> list[FreeSql]:
+) -> list[Result]:
     """Refuse whatever visibly lands outside the review. Returns the SQL that could not be judged."""
     problems = []
     longest = _LONGEST_SCHEMA.get(warehouse)
@@ -82,7 +83,7 @@ def require_inside(
     Refused.raise_all(problems)
     for item in list({item.sql: item for item in unchecked}.values())[:_MOST_LISTED]:
         log.warn(f"unchecked: dagship cannot tell where {item.name} writes", item.where)
-    return unchecked
+    return [Result(item.name, "unchecked", item.where, "dagship cannot tell where it writes") for item in unchecked]
 
 
 _WRITE = re.compile(

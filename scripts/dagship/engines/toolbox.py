@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dagship import files, log
@@ -17,26 +17,29 @@ def pin(package: str, version: str) -> str:
 
 def environment(name: str, requirements: Sequence[str], where: Where | None = None) -> Path:
     """The `bin` folder of an environment that has `requirements`."""
-    folder = files.cache_dir() / "tools" / f"{name}-{files.fingerprint(sorted(requirements), sys.version)[:12]}"
-    if not _is_ready(folder):
+    key = f"{name}-{files.fingerprint(sorted(requirements), sys.version, sys.base_prefix)[:12]}"
+    return once(key, lambda folder: _install(folder, requirements, where)) / "bin"
+
+
+def once(name: str, install: Callable[[Path], None]) -> Path:
+    """A folder of the cache that `install` has filled, whole, even if several processes ask at once."""
+    folder = files.cache_dir() / "tools" / name
+    if not (folder / "ready").exists():
         from filelock import FileLock
 
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
-            if not _is_ready(folder):
-                _install(folder, requirements, where)
-    return folder / "bin"
-
-
-def _is_ready(folder: Path) -> bool:
-    return (folder / "ready").exists() and (folder / "bin" / "python").exists()
+            if not (folder / "ready").exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                install(folder)
+                (folder / "ready").touch()
+    return folder
 
 
 def _install(folder: Path, requirements: Sequence[str], where: Where | None) -> None:
     from uv import find_uv_bin
 
     log.say(f"Installing {' '.join(requirements)} (once, into {folder})")
-    shutil.rmtree(folder, ignore_errors=True)
     for arguments in (
         ["venv", "--quiet", "--python", sys.executable, str(folder)],
         ["pip", "install", "--quiet", "--python", str(folder), "--", *requirements],
@@ -45,4 +48,3 @@ def _install(folder: Path, requirements: Sequence[str], where: Where | None) -> 
         if done.code:
             kind: type[DagshipError] = BadInput if "No solution found" in done.output else ServiceFailed
             raise kind(f"cannot install {' '.join(requirements)}", where, "uv's reason is above.")
-    (folder / "ready").touch()

@@ -46,6 +46,24 @@ def reach(edges: Edges, starts: Iterable[str]) -> set[str]:
     return seen
 
 
+def between_owners(
+    parents: Edges, ordered: list[str], owner: Mapping[str, str], extra: Edges | None = None
+) -> dict[str, set[str]]:
+    """The edges between the tasks that own nodes. A node without an owner passes its parents on to its children.
+
+    `extra` adds, for a node, tasks that come before it.
+    """
+    upstream: dict[str, set[str]] = {name: set() for name in owner.values()}
+    nearest: dict[str, set[str]] = {}
+    for key in ordered:
+        above = set(extra.get(key, ()) if extra else ()).union(*(nearest[parent] for parent in parents[key]))
+        if (name := owner.get(key)) is not None:
+            upstream[name] |= above - {name}
+            above = {name}
+        nearest[key] = above
+    return upstream
+
+
 def loops(parents: Edges) -> list[set[str]]:
     """Each largest set of names that all depend on one another."""
     import networkx

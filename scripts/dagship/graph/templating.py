@@ -1,14 +1,32 @@
 """Text on its way through Airflow's Jinja."""
 
+import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
-from dagship.config.jinja import AIRFLOW_EXPRESSION
+from dagship.config.jinja import AIRFLOW_EXPRESSION, map_text
 
 _PLAIN_RESULT = re.compile(r"ds|ds_nodash|ts|ts_nodash|data_interval_(start|end)|logical_date")
 _JINJA = re.compile(r"\{(?=[{%#])|\{$|\r|\n$")
 
 
-def inside_json(expression: str) -> str:
+def as_json(values: Mapping[str, Any]) -> str:
+    """Airflow's expressions are kept out of JSON's escaping, and what they give is escaped when it is known."""
+    expressions: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        expressions.append(_inside_json(match[1]))
+        return f"\ue000{len(expressions) - 1}\ue000"
+
+    marked = map_text(dict(values), lambda text: AIRFLOW_EXPRESSION.sub(set_aside, text))
+    text = json.dumps(marked, ensure_ascii=False, sort_keys=True)
+    for index, expression in enumerate(expressions):
+        text = text.replace(f"\ue000{index}\ue000", expression)
+    return text
+
+
+def _inside_json(expression: str) -> str:
     """An expression whose result can stand inside a JSON string."""
     if _PLAIN_RESULT.fullmatch(expression):
         return f"{{{{ {expression} }}}}"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dagship import log
-from dagship.engines.report import Report
+from dagship.engines.report import Report, cost, size
 from dagship.errors import CheckFailed, Problem, count
 from dagship.stages.compile import NO_ENGINE
 from dagship.stages.project import Outcome, Project, skipped
@@ -13,13 +13,17 @@ from dagship.stages.project import Outcome, Project, skipped
 def test(project: Project, review_id: str | None) -> Outcome:
     if project.engine is None:
         return skipped(NO_ENGINE)
-    return _outcome(project.engine.test(None if review_id is None else project.review(review_id), None))
+    return _outcome(
+        project.engine.test(None, None)
+        if review_id is None
+        else project.engine.test(project.review(review_id), _baseline(project))
+    )
 
 
 def dry_run(project: Project, review_id: str | None) -> Outcome:
     if project.engine is None:
         return skipped(NO_ENGINE)
-    return _outcome(project.engine.dry_run(project.review(review_id), None))
+    return _outcome(project.engine.dry_run(project.review(review_id), _baseline(project)))
 
 
 def run(project: Project, arguments: Sequence[str]) -> Outcome:
@@ -39,13 +43,23 @@ def teardown(project: Project, review_id: str) -> Outcome:
     return Outcome(f"dropped {count(len(dropped), 'schema')}")
 
 
+def _baseline(project: Project) -> dict[str, bytes] | None:
+    """The engine's graph of the live release. A rehearsal's release was never built, so it is none."""
+    site = project.site
+    record = site.state().record if site and not project.is_rehearsal else None
+    return (
+        site.archive(record.release, "engine").engine if site and record and not record.release.is_rehearsal else None
+    )
+
+
 def _outcome(report: Report) -> Outcome:
     CheckFailed.raise_all(
         Problem(f"{result.name} failed: {result.message}", result.where) for result in report.having("failed")
     )
     if not report.results:
         return skipped(report.note)
-    tally = Counter(result.status for result in report.results)
-    return Outcome(
-        " ".join((", ".join(f"{number:,} {status}" for status, number in tally.items()), report.note)).strip()
-    )
+    tally = Counter("not checked" if result.status == "unchecked" else result.status for result in report.results)
+    detail = " ".join((", ".join(f"{number:,} {status}" for status, number in tally.items()), report.note)).strip()
+    if measured := [result.bytes for result in report.results if result.bytes is not None]:
+        detail += f"; {size(sum(measured))}, about {cost(sum(result.dollars for result in report.results))}"
+    return Outcome(detail, is_skipped=not tally.keys() & {"passed", "warned"})

@@ -95,6 +95,12 @@ def _engine_piece(project: Project, image: str | None, manifest: Path | None) ->
             if syncs
             else []
         )
+    if not manifest and not (project.root / "dbt_project.yml").is_file():
+        from dagship.engines.dataform.engine import DataformEngine
+        from dagship.readers import dataform
+
+        assert isinstance(project.engine, DataformEngine)
+        return dataform.read(settings, project.engine, project.name, image)
     from dagship.engines.dbt import manifest as manifests
     from dagship.engines.dbt.engine import DbtEngine
     from dagship.readers.dbt import dags

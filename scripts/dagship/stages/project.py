@@ -52,9 +52,19 @@ class Project:
         return self.settings.build
 
     @property
+    def _dataform_file(self) -> Path | None:
+        return next(
+            (path for name in ("workflow_settings.yaml", "dataform.json") if (path := self.root / name).is_file()), None
+        )
+
+    @property
+    def has_engine(self) -> bool:
+        return bool(self._dataform_file) or (self.root / "dbt_project.yml").is_file()
+
+    @property
     def has_project(self) -> bool:
         """False in a folder that holds nothing of ours, as where only a manifest is given."""
-        return any((self.root / name).exists() for name in ("dbt_project.yml", "dags", "jobs", "config"))
+        return self.has_engine or any((self.root / name).exists() for name in ("dags", "jobs", "config"))
 
     @cached_property
     def engine(self) -> "Engine | None":
@@ -62,6 +72,10 @@ class Project:
             from dagship.engines.dbt.engine import DbtEngine
 
             return DbtEngine(self.settings)
+        if file := self._dataform_file:
+            from dagship.engines.dataform.engine import DataformEngine
+
+            return DataformEngine(self.settings, file)
         if self.settings.dbt.target_type or not self.has_project:
             fix = "Check --project-dir, or start a project with `dagship init`."
             raise BadInput("there is no dbt or Dataform project here", Where(self.root / "dbt_project.yml", 0), fix)
@@ -69,8 +83,8 @@ class Project:
 
     @cached_property
     def name(self) -> str:
-        if self.settings.airflow.project_name or self.engine:
-            return self.settings.airflow.project_name or ids.legal(self.engine.name if self.engine else "")
+        if given := self.settings.airflow.project_name or (self.engine and self.engine.name):
+            return ids.legal(given)
         repository, _, folder = (self.commit.origin if self.commit else "").rpartition("//")
         return ids.legal(Path(folder or repository or self.root).name)
 

@@ -31,7 +31,7 @@ def run(root: Path, env: str) -> Outcome:
         with collect(problems):
             check()
     from_yaml = graph.read_yaml(project) if problems else None
-    if from_yaml and not (settings.root / "dbt_project.yml").exists():
+    if from_yaml and not project.has_engine:
         with collect(problems), suppress(CheckFailed):
             from_yaml.join([], [])
     BadInput.raise_all(problems + (from_yaml.problems if from_yaml else []))

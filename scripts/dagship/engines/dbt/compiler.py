@@ -12,7 +12,7 @@ from dagship import files
 from dagship.config import jinja
 from dagship.config.settings import Settings
 from dagship.engines.base import STAND_IN, private_dir
-from dagship.engines.dbt import manifest, program, variables
+from dagship.engines.dbt import aspects, manifest, program, variables
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.profile import Profile
 from dagship.engines.dbt.program import Target
@@ -97,15 +97,20 @@ class Compiler:
     def load(self, path: Path) -> Manifest:
         return manifest.load(path, self.settings.root, self.project.name, self.project.packages_folder)
 
+    def prepare(self) -> None:
+        """Install the project's packages, which every parse needs."""
+        self._install_packages()
+
     @cached_property
-    def run_settings(self) -> dict[str, str]:
-        """Hashes of the values that can change a node's SQL while its file stays the same."""
+    def aspects(self) -> dict[str, dict[str, str]]:
+        # These can change a node's SQL while its file stays the same.
         used = {name: self.parser.env.get(name) for name in self.used_variables}
         declared = self.project.tree.get("vars"), self.sources.get("vars.yml")
-        return {
+        whole = {
             "vars": files.fingerprint(self.parser.variables, declared),
             "environment variables": files.fingerprint(used),
         }
+        return aspects.of(self.compiled.path, self.sources, whole)
 
     @cached_property
     def compiled(self) -> Compiled:
@@ -124,6 +129,8 @@ class Compiler:
             stamp = {"inputs": inputs, "size": path.stat().st_size, "adapter": adapter and adapter[1]}
             files.write(stamp_path, json.dumps(stamp))
         loaded = self.load(path)
+        if not any(node.is_built for node in loaded.nodes.values()):
+            raise BadInput("the project has no model, seed or snapshot", self.project.tree.where, "Check model-paths.")
         BadInput.raise_all(_decided_by_stand_ins(loaded))
         return Compiled(loaded, path, inputs, stamp["adapter"], was_reused)
 

@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
-from dagship import log
 from dagship.config.settings import Settings
+from dagship.engines import changes
 from dagship.engines.base import Runtime
-from dagship.engines.dbt import isolation, profile, runtime, variables
+from dagship.engines.dbt import isolation, profile, reviews, runtime, variables
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
-from dagship.engines.dbt.program import Target
 from dagship.engines.dbt.project import DbtProject
-from dagship.engines.report import Report, Result
+from dagship.engines.dbt.reviews import Reviewer
+from dagship.engines.report import Report, require_some
 from dagship.engines.review import Review
-from dagship.errors import BadInput, CheckFailed, count
+from dagship.errors import BadInput, count
 
 
 class DbtEngine:
@@ -32,10 +33,7 @@ class DbtEngine:
 
     @property
     def manifest(self) -> Manifest:
-        manifest = self.compiler.compiled.manifest
-        if not any(node.is_built for node in manifest.nodes.values()):
-            raise BadInput("the project has no model, seed or snapshot", self.project.tree.where, "Check model-paths.")
-        return manifest
+        return self.compiler.compiled.manifest
 
     def validate(self) -> None:
         self.project.declared_packages()
@@ -52,7 +50,7 @@ class DbtEngine:
     def snapshot(self) -> dict[str, bytes]:
         return {
             "manifest.json": self.compiler.compiled.path.read_bytes(),
-            "settings.json": json.dumps(self.compiler.run_settings).encode(),
+            changes.FILE: json.dumps(self.compiler.aspects).encode(),
         }
 
     def locations(self) -> dict[str, str]:
@@ -60,20 +58,28 @@ class DbtEngine:
 
     def test(self, review: Review | None, baseline: dict[str, bytes] | None) -> Report:
         if review is not None:
-            return self._build_in(review, "build")
+            return Reviewer(self.compiler, baseline).test(review)
         if not any(node.is_test for node in self.manifest.nodes.values()):
             return Report([], note="the project has no tests")
-        return Report(self._some(self.compiler.warm().execute(self.manifest, "test", "--select", "fqn:*")))
+        manifest = self.manifest
+        return Report(require_some(self.compiler.warm().execute(manifest, "test", "--select", "fqn:*")))
 
     def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
-        tests = ("--exclude", "resource_type:test", "resource_type:unit_test")
-        return self._build_in(review.for_dry_run, "build", "--empty", "--full-refresh", *tests, keep=False)
+        reviewer = Reviewer(self.compiler, baseline)
+        return (
+            reviewer.bigquery_dry_run() if self.compiler.profile.adapter == "bigquery" else reviewer.empty_build(review)
+        )
 
     def run(self, arguments: Sequence[str]) -> Report:
-        return Report(self._some(self.compiler.warm().execute(self.manifest, "build", *arguments)))
+        manifest = self.manifest
+        return Report(require_some(self.compiler.warm().execute(manifest, "build", *arguments)))
 
     def teardown(self, review: Review) -> list[str]:
-        return isolation.drop(self._target(review), [review, review.for_dry_run], self._databases(self.manifest))
+        """A project that no longer compiles still has the profile's database cleared."""
+        others: set[str] = set()
+        with suppress(BadInput):
+            others = reviews.databases(self.manifest)
+        return isolation.drop(reviews.target_of(self.compiler, review), [review, review.for_dry_run], others)
 
     def runtime(self) -> Runtime:
         return runtime.for_image(self.compiler)
@@ -86,41 +92,3 @@ class DbtEngine:
             "profiles.yml",
         ]
         return dict.fromkeys(names, text)
-
-    def _target(self, review: Review) -> Target:
-        in_review = self.compiler.profile.in_schema(review.name, self.settings.dbt.review_target)
-        return self.compiler.live(review.name, in_review, DAGSHIP_REVIEW=review.id)
-
-    def _build_in(self, review: Review, *arguments: str, keep: bool = True) -> Report:
-        self.compile()
-        target = self._target(review)
-        log.say(f"Checking that all of it lands in {review.name}")
-        target.call("parse", "--write-json")
-        manifest = self.compiler.load(target.output / "manifest.json")
-        stores = any(
-            str(value).lower() in ("true", "1", "t", "yes", "y", "on")
-            for value in (
-                self.project.flags.get("store_failures"),
-                target.env.get("DBT_STORE_FAILURES"),
-                target.env.get("DBT_ENGINE_STORE_FAILURES"),
-            )
-        )
-        unchecked = isolation.check(review, manifest, manifest.nodes.values(), stores)
-        if keep:
-            isolation.drop(target, [review], self._databases(manifest))
-        try:
-            results = self._some(target.execute(manifest, *arguments, "--select", "fqn:*", "--no-defer"))
-        finally:
-            if not keep:
-                isolation.drop(target, [review], self._databases(manifest))
-        return Report(results + unchecked, note=f"in {review.name}")
-
-    @staticmethod
-    def _databases(manifest: Manifest) -> set[str]:
-        return {node.database for node in manifest.nodes.values() if node.is_built and node.database}
-
-    @staticmethod
-    def _some(results: list[Result]) -> list[Result]:
-        if not results:
-            raise CheckFailed("dbt selected nothing", fix="Check the selection.")
-        return results

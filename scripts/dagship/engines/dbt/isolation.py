@@ -42,8 +42,7 @@ def check(review: Review, manifest: Manifest, chosen: Iterable[Node], stores_all
     ]
     operations = [node for node in manifest.nodes.values() if node.resource_type == "operation"]
     hooks = [hook for node in nodes + operations for hook in _hooks(node, review, manifest)]
-    unchecked = reviews.require_inside(review, manifest.metadata.adapter_type or "", written, hooks, _FIX)
-    return [Result(hook.name, "unchecked", hook.where, "dagship cannot tell where it writes") for hook in unchecked]
+    return reviews.require_inside(review, manifest.metadata.adapter_type or "", written, hooks, _FIX)
 
 
 def _stores_failures(node: Node, by_default: bool) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from dagship import secrets
 from dagship.config import jinja
 from dagship.config.settings import Settings
-from dagship.engines.base import STAND_IN
+from dagship.engines.base import PARSE_DAY, STAND_IN
 from dagship.engines.dbt.profile import LOGIN_FIELDS, PLACE_FIELDS, Profile
 from dagship.errors import BadInput, Problem
 
@@ -18,11 +18,10 @@ _MACHINE = re.compile(
     r"PATH|HOME|LANG|TERM|TZ|TMPDIR|NO_COLOR|DO_NOT_TRACK|VIRTUAL_ENV|SYSTEMROOT|\w+_CA_BUNDLE"
     r"|(LC|LD|DYLD|SSL|XDG|PYENV|CONDA)_\w+|PYTHON\w+|DBT_(SEND_ANONYMOUS_USAGE_STATS|USE_COLORS)"
 )
-_PARSE_DAY = date(2000, 1, 1)
 
 
 def filled_for_parsing(value: Any) -> Any:
-    return jinja.outside_airflow(value, _PARSE_DAY, STAND_IN, None)
+    return jinja.outside_airflow(value, PARSE_DAY, STAND_IN, None)
 
 
 def filled_for_running(value: Any, settings: Settings) -> Any:

@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dagship.config import jinja
 from dagship.config.execution import Bash
 from dagship.config.settings import Settings
-from dagship.engines.dbt import program
 from dagship.graph import templating
 
 _NOTHING_SELECTED = "NoNodesForSelectionCriteria"
@@ -36,7 +34,7 @@ def programs(
     )
     # dbt before 1.5 has no `empty`. With `cautious` it adds only tests that the task names anyway.
     only_named = ("--indirect-selection", "empty" if version >= (1, 5) else "cautious")
-    common = (*place.arguments, *_vars(settings.task_vars))
+    common = (*place.arguments, *(("--vars", templating.as_json(settings.task_vars)) if settings.task_vars else ()))
     extra = tuple(cosmos.dbt_cmd_flags) if cosmos else ()
     refresh = ("--full-refresh",) if cosmos and cosmos.full_refresh else ()
     return {
@@ -67,18 +65,3 @@ def _fail_on_nothing(version: tuple[int, ...], flags: Mapping[str, Any]) -> tupl
         if name in options:
             options[name] = [item for item in options[name] if item != _NOTHING_SELECTED]
     return "--warn-error-options", json.dumps(options)
-
-
-def _vars(variables: Mapping[str, Any]) -> tuple[str, ...]:
-    """Airflow's expressions are kept out of JSON's escaping, and what they give is escaped when it is known."""
-    expressions: list[str] = []
-
-    def set_aside(match: Any) -> str:
-        expressions.append(templating.inside_json(match[1]))
-        return f"\ue000{len(expressions) - 1}\ue000"
-
-    marked = jinja.map_text(dict(variables), lambda text: jinja.AIRFLOW_EXPRESSION.sub(set_aside, text))
-    arguments = program.vars_argument(marked)
-    for index, expression in enumerate(expressions):
-        arguments = tuple(argument.replace(f"\ue000{index}\ue000", expression) for argument in arguments)
-    return arguments

@@ -58,16 +58,9 @@ def connect(units: Units, parents: Mapping[str, list[str]], loaded_by: Mapping[s
 def _propagate(
     units: Units, parents: Mapping[str, list[str]], ordered: list[str], loaded_by: Mapping[str, list[str]]
 ) -> None:
-    """A node without a unit passes its parents on to its children."""
-    for unit in units.by_id.values():
-        unit.upstream = set()
-    nearest: dict[str, set[str]] = {}
-    for key in ordered:
-        above = set(loaded_by.get(key, ())).union(*(nearest[parent] for parent in parents[key]))
-        if owner := units.of.get(key):
-            owner.upstream |= above - {owner.id}
-            above = {owner.id}
-        nearest[key] = above
+    owner = {key: unit.id for key, unit in units.of.items()}
+    for name, upstream in order.between_owners(parents, ordered, owner, loaded_by).items():
+        units.by_id[name].upstream = upstream
 
 
 def _save_point(units: Units, before: str, after: str) -> None:

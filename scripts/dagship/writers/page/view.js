@@ -57,7 +57,7 @@ function boxElement(box) {
   const path = box.node ? null : JSON.parse(box.key);
   const first = box.members[0];
   const name = box.node ? first.name : path.at(-1);
-  const note = box.node ? `${first.kind} · ${placeOf(first).at(-1)}` : `${box.members.length.toLocaleString("en")} in ${path.join("/")}`;
+  const note = box.node ? `${first.kind} · ${placeOf(first).at(-1)}` : [`${box.members.length.toLocaleString("en")} nodes`, ...path.slice(-2, -1)].join(" · ");
   const open = () => (box.node ? choose(box.node) : go({ scope: path, focus: null }));
   const isOutside = !state.focus && shared(placeOf(first)) < state.scope.length;
   const card = (offset) => make("rect", { class: "card", x: offset, y: -offset, width: BOX.width, height: BOX.height, rx: 7 });

@@ -1,0 +1,1 @@
+dags_path: gs://example-composer-dev/dags/library_vault

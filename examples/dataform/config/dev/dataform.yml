@@ -1,0 +1,1 @@
+project: example-library-dev

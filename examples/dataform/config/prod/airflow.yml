@@ -1,0 +1,1 @@
+dags_path: gs://example-composer-prod/dags/library_vault

@@ -1,0 +1,1 @@
+"""Running Dataform and reading what it writes."""

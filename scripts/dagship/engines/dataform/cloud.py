@@ -1,0 +1,119 @@
+"""A Dataform project's checks on BigQuery."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+
+from dagship import files
+from dagship.engines import changes, google
+from dagship.engines.bigquery import BigQuery, Statement
+from dagship.engines.changes import Changes
+from dagship.engines.dataform.graph import Compiled
+from dagship.engines.dataform.project import DataformProject
+from dagship.engines.report import Result
+from dagship.engines.review import FreeSql, Location, Review, require_inside
+from dagship.errors import BadInput, Where
+
+
+def client(project: DataformProject) -> BigQuery:
+    path = project.root / ".df-credentials.json"
+    own = json.loads(path.read_bytes()) if path.is_file() else {}
+    if not (billed := own.get("projectId") or project.setting("project")):
+        raise BadInput("the project names no Google project", Where(project.file), "Set `project` in dataform.yml.")
+    return BigQuery(
+        billed,
+        project.setting("location"),
+        google.from_key(json.loads(own["credentials"])) if own.get("credentials") else None,
+    )
+
+
+def aspects(graph: Compiled) -> dict[str, dict[str, str]]:
+    """Vars and includes are already in the compiled SQL, so a change of theirs shows there."""
+    return {"": {}} | {
+        key: {
+            "SQL": files.fingerprint(action.query, action.incremental_query, action.free_sql)[:12],
+            "config": files.fingerprint(
+                action.type, action.disabled, action.unique_key, action.bigquery, graph.parents[key]
+            )[:12],
+        }
+        for key, action in graph.actions.items()
+    }
+
+
+def changed(graph: Compiled, baseline: Mapping[str, bytes] | None) -> Changes:
+    return changes.since(baseline, aspects(graph), graph.parents)
+
+
+def statements(graph: Compiled, found: Changes) -> list[Statement]:
+    made = []
+    for key in (key for key in found.reasons if graph.actions[key].runs):
+        action = graph.actions[key]
+        # Operations before a query can declare its variables, so the two are checked as one script.
+        full = ";\n".join(
+            text.strip().removesuffix(";") + "\n"
+            for text in (*action.pre_ops, *action.queries, action.query)
+            if text.strip()
+        )
+        added = ";\n".join(
+            text.strip().removesuffix(";") + "\n" for text in (*action.incremental_pre_ops, action.incremental_query)
+        )
+        upstream = [parent for parent in graph.parents[key] if graph.actions[parent].type != "declaration"]
+        tables = [graph.actions[parent].target.parts[1:] for parent in upstream + [key] * bool(action.queries)]
+        is_changed = not found.is_everything and any(parent in found.reasons for parent in upstream)
+        made.append(
+            Statement(
+                key, graph.where(action), [added, full] if action.incremental_query else [full], tables, is_changed
+            )
+        )
+    return made
+
+
+def check_inside(review: Review, graph: Compiled, keys: Iterable[str]) -> list[Result]:
+    actions = {key: graph.actions[key] for key in keys}
+    written = [
+        Location(key, action.target.schema, graph.where(action))
+        for key, action in actions.items()
+        if action.type != "operations" or action.has_output
+    ]
+    sql = [
+        FreeSql(f"an operation of {action.target.name}", text, graph.where(action))
+        for action in actions.values()
+        for text in action.free_sql
+    ]
+    return require_inside(review, "bigquery", written, sql, "Leave the dataset's suffix to Dataform.")
+
+
+def stand_in_views(
+    bigquery: BigQuery, live: Compiled, in_review: Compiled, twins: Mapping[str, str], chosen: Collection[str]
+) -> set[str]:
+    """Dataform cannot defer, so each unchanged parent gets a view of its live table.
+
+    Returns what has to be built: `chosen`, and the parents that have no live table yet.
+    """
+    build, seen = list(chosen), set(chosen)
+    for key in build:
+        for parent in set(live.parents[key]) - seen:
+            seen.add(parent)
+            action = live.actions[parent]
+            if (
+                action.type in ("declaration", "assertion")
+                or (action.type == "operations" and not action.has_output)
+                or parent not in twins
+            ):
+                continue
+            if bigquery.has_table(action.target.parts):
+                bigquery.create_view(in_review.actions[twins[parent]].target.parts, f"select * from `{parent}`")
+            elif action.runs:
+                build.append(parent)
+    return set(build)
+
+
+def drop(bigquery: BigQuery, review: Review, projects: Iterable[str]) -> list[str]:
+    found = [
+        (project, dataset)
+        for project in sorted({bigquery.project, *projects} - {""})
+        for dataset in bigquery.datasets(project)
+        if review.owns(dataset)
+    ]
+    for project, dataset in found:
+        bigquery.drop(project, dataset)
+    return [dataset for _, dataset in found]

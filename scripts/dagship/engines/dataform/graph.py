@@ -1,0 +1,132 @@
+"""Dataform's compiled graph. Its JSON leaves out empty lists."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from dagship.errors import BadInput, Problem, Where
+
+
+class Table(Struct, frozen=True):
+    name: str = ""
+    schema: str = ""
+    database: str = ""
+
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.database, self.schema, self.name)))
+
+    @property
+    def parts(self) -> tuple[str, str, str]:
+        return self.database, self.schema, self.name
+
+
+class Action(Struct, rename="camel"):
+    target: Table = Table()
+    canonical_target: Table = Table()
+    file_name: str = ""
+    type: str = ""
+    disabled: bool = False
+    tags: list[str] = []
+    dependency_targets: list[Table] = []
+    query: str = ""
+    queries: list[str] = []
+    incremental_query: str = ""
+    unique_key: list[str] = []
+    pre_ops: list[str] = []
+    post_ops: list[str] = []
+    incremental_pre_ops: list[str] = []
+    incremental_post_ops: list[str] = []
+    has_output: bool = False
+    bigquery: dict[str, object] = {}
+
+    @property
+    def runs(self) -> bool:
+        """The CLI runs neither notebooks nor data preparations."""
+        return not self.disabled and self.type not in ("declaration", "notebook", "preparation", "inline")
+
+    @property
+    def free_sql(self) -> list[str]:
+        return list(
+            dict.fromkeys(
+                [*self.queries, *self.pre_ops, *self.post_ops, *self.incremental_pre_ops, *self.incremental_post_ops]
+            )
+        )
+
+
+class UnitTest(Struct, rename="camel"):
+    name: str
+    test_query: str = ""
+    expected_output_query: str = ""
+    file_name: str = ""
+
+
+class _Error(Struct, rename="camel"):
+    message: str = ""
+    file_name: str = ""
+    stack: str = ""
+
+
+class _Errors(Struct, rename="camel"):
+    compilation_errors: list[_Error] = []
+
+
+class _File(Struct, rename="camel"):
+    tables: list[Action] = []
+    operations: list[Action] = []
+    assertions: list[Action] = []
+    declarations: list[Action] = []
+    notebooks: list[Action] = []
+    data_preparations: list[Action] = []
+    tests: list[UnitTest] = []
+    graph_errors: _Errors = msgspec.field(default_factory=_Errors)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    root: Path
+    # By full name, as `--actions` takes it.
+    actions: dict[str, Action]
+    tests: list[UnitTest]
+
+    @cached_property
+    def parents(self) -> dict[str, list[str]]:
+        return {
+            key: [name for name in dict.fromkeys(map(str, action.dependency_targets)) if name in self.actions]
+            for key, action in self.actions.items()
+        }
+
+    def where(self, item: Action | UnitTest) -> Where:
+        return Where(self.root / item.file_name)
+
+
+def load(data: bytes, root: Path) -> Compiled:
+    file = msgspec.json.decode(data, type=_File)
+    errors = file.graph_errors.compilation_errors
+    # What the core reports for its own index.js, it reports again at the action's file.
+    BadInput.raise_all(
+        _problem(error, root) for error in [error for error in errors if (root / error.file_name).is_file()] or errors
+    )
+    kinds = {
+        "operations": file.operations,
+        "assertion": file.assertions,
+        "declaration": file.declarations,
+        "notebook": file.notebooks,
+        "preparation": file.data_preparations,
+    }
+    for kind, actions in kinds.items():
+        for action in actions:
+            action.type = kind
+    found = {str(action.target): action for actions in (file.tables, *kinds.values()) for action in actions}
+    return Compiled(root, dict(sorted(found.items())), file.tests)
+
+
+def _problem(error: _Error, root: Path) -> Problem:
+    path = root / error.file_name
+    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
+    clue = re.search(r'"name":"([^"]+)"|resolve "([^"]+)"|^(\w+) is not defined', error.message)
+    number = next((index + 1 for index, line in enumerate(lines) if clue and clue[clue.lastindex or 0] in line), 1)
+    return Problem(f"dataform: {error.message}", Where(path, number))
