@@ -13,9 +13,29 @@ from tests.rig import tools
 from tests.rig.airbyte import Airbyte
 from tests.rig.gcs import Gcs
 
-pytest_plugins = ["tests.rig.airflow", "tests.rig.containers", "tests.rig.postgres", "tests.rig.kubernetes"]
+pytest_plugins = [
+    "tests.rig.airflow",
+    "tests.rig.bigquery",
+    "tests.rig.containers",
+    "tests.rig.postgres",
+    "tests.rig.kubernetes",
+]
 
-FOREIGN = ("CI_", "GITLAB_", "GITHUB_", "DBT_", "AIRFLOW", "AIRBYTE_", "DAGSHIP_", "GOOGLE_", "AWS_", "DOCKER_", "PG")
+FOREIGN = (
+    "CI_",
+    "GITLAB_",
+    "GITHUB_",
+    "DBT_",
+    "AIRFLOW",
+    "AIRBYTE_",
+    "DAGSHIP_",
+    "GOOGLE_",
+    "AWS_",
+    "DOCKER_",
+    "PG",
+    "BIGQUERY_",
+    "ACTIONS_",
+)
 
 
 @pytest.fixture(autouse=True)

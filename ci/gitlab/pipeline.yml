@@ -73,6 +73,10 @@ spec:
         exit 2
       fi
     - cd "$DAGSHIP_DIR"
+    - |
+      if { [ -e workflow_settings.yaml ] || [ -e dataform.json ]; } && ! command -v npm > /dev/null; then
+        apt-get update -qq && apt-get install -qq --yes --no-install-recommends nodejs npm > /dev/null
+      fi
 
 .$[[ inputs.name ]]:signed-in:
   id_tokens:
@@ -128,6 +132,13 @@ $[[ inputs.name ]]:validate:
   needs: []
   script:
     - dagship validate --env "$DAGSHIP_ENV"
+  artifacts:
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/validate.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/validate.quality.json
+    expire_in: 1 week
 
 $[[ inputs.name ]]:compile:
   extends: .$[[ inputs.name ]]:dev
@@ -135,7 +146,11 @@ $[[ inputs.name ]]:compile:
   script:
     - dagship compile --env "$DAGSHIP_ENV"
   artifacts:
-    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/engine/"]
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/", "$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/engine/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/compile.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/compile.quality.json
     expire_in: 1 week
 
 $[[ inputs.name ]]:test:
@@ -150,6 +165,13 @@ $[[ inputs.name ]]:test:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event" && $CI_MERGE_REQUEST_SOURCE_PROJECT_ID == $CI_MERGE_REQUEST_PROJECT_ID
   script:
     - dagship test --env "$DAGSHIP_ENV" --review "$CI_MERGE_REQUEST_IID"
+  artifacts:
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/test.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/test.quality.json
+    expire_in: 1 week
 
 $[[ inputs.name ]]:teardown:
   extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:signed-in"]
@@ -179,6 +201,13 @@ $[[ inputs.name ]]:test-commit:
     - dagship test --env "$DAGSHIP_ENV" --review "$CI_COMMIT_SHORT_SHA" || code=$?
     - dagship teardown --env "$DAGSHIP_ENV" --review "$CI_COMMIT_SHORT_SHA"
     - exit "${code:-0}"
+  artifacts:
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/test.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/test.quality.json
+    expire_in: 1 week
 
 $[[ inputs.name ]]:dry-run:
   extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:signed-in"]
@@ -192,6 +221,13 @@ $[[ inputs.name ]]:dry-run:
     - if: $CI_PIPELINE_SOURCE != "merge_request_event" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   script:
     - dagship dry-run --env "$DAGSHIP_ENV"
+  artifacts:
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/dry-run.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/dry-run.quality.json
+    expire_in: 1 week
 
 $[[ inputs.name ]]:image:
   extends: [".$[[ inputs.name ]]:dev", ".$[[ inputs.name ]]:signed-in"]
@@ -199,18 +235,64 @@ $[[ inputs.name ]]:image:
   script:
     - dagship image --env "$DAGSHIP_ENV" --builder kaniko
   artifacts:
-    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/"]
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/", "$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/image.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/image.quality.json
     expire_in: 1 week
 
 $[[ inputs.name ]]:kaniko:
   extends: [".$[[ inputs.name ]]:dev", ".$[[ inputs.name ]]:kaniko"]
   needs: ["$[[ inputs.name ]]:image"]
+  artifacts:
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/built"]
+    expire_in: 1 week
 
 $[[ inputs.name ]]:verify:
   extends: .$[[ inputs.name ]]:dev
   needs: ["$[[ inputs.name ]]:compile"]
   script:
     - dagship verify --env "$DAGSHIP_ENV"
+  artifacts:
+    when: always
+    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/"]
+    reports:
+      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/verify.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/verify.quality.json
+    expire_in: 1 week
+
+# Runs whatever happened before it, so that the comment tells of failures too.
+$[[ inputs.name ]]:plan:
+  extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:signed-in"]
+  needs:
+    - $[[ inputs.name ]]:validate
+    - $[[ inputs.name ]]:compile
+    - {job: "$[[ inputs.name ]]:test", optional: true}
+    - {job: "$[[ inputs.name ]]:dry-run", optional: true}
+    - $[[ inputs.name ]]:image
+    - $[[ inputs.name ]]:kaniko
+    - $[[ inputs.name ]]:verify
+  environment:
+    name: review/$[[ inputs.name ]]-$CI_MERGE_REQUEST_IID
+    action: prepare
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+      when: always
+  script:
+    - build="build/$DAGSHIP_ENV"
+    - |
+      if [ "$CI_MERGE_REQUEST_SOURCE_PROJECT_ID" = "$CI_MERGE_REQUEST_PROJECT_ID" ] && [ -e "$build/reports/verify.json" ]; then
+        dagship plan --env "$DAGSHIP_ENV" || code=$?
+      fi
+    - if [ -e "$build/image/kaniko.sh" ] && [ ! -e "$build/image/built" ]; then failed="--failed=image"; fi
+    - dagship report --env "$DAGSHIP_ENV" ${failed:-}
+    - exit "${code:-0}"
+  artifacts:
+    when: always
+    paths:
+      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/plan.*
+      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/comment.md
 
 $[[ inputs.name ]]:deploy:
   extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:deploy"]

@@ -9,6 +9,7 @@ from dagship.delivery.releases.outline import backfill_runs
 from dagship.graph.model import Schedule
 from tests.rig import tools
 from tests.rig.samples import IN_PODS, PLAIN_DBT, airbyte_files, dag_file
+from tests.rig.server import Server
 
 CONFIG = {"config/dev/airflow.yml": "dags_path: gs://composer/dags\nproject_name: shop"}
 RECORD = "dagship/shop/dev/record.json"
@@ -210,8 +211,6 @@ def test_a_backfill_counts_intervals_that_have_ended():
 
 
 def test_a_rehearsal_reaches_nothing_that_base_names(folder, gcs, airbyte, dbt):
-    from tests.rig.server import Server
-
     with Server() as registry:
         project = folder("example")
         tools.copy_example("dbt", project.root)

@@ -256,8 +256,7 @@ def test_the_examples_real_image_runs_a_task_from_its_parse_cache(project, regis
         pushing_to(registry)
         | {
             "config/dev/dbt.yml": "target_type: duckdb",
-            "config/dev/duckdb.yml": duckdb.partition("\n")[0]
-            + "\nmotherduck_token: \"{{ env_var('DBT_ENV_SECRET_KEY') }}\"",
+            "config/dev/duckdb.yml": duckdb.partition("\n")[0] + "\npassword: \"{{ env_var('DBT_ENV_SECRET_KEY') }}\"",
             "config/dev/k8s.yml": k8s,
         }
     )

@@ -71,7 +71,7 @@ class Buildah:
     def __call__(self, *arguments, **options):
         return tools.run(self.program, *arguments, **options).stdout.strip()
 
-    def provide_base(self, name, *packages):
+    def provide_base(self, name, *packages, node=None):
         """A Debian root with `packages`, under a public image's name."""
         rootfs = tools.TOOLS / f"rootfs-{'-'.join(packages)}"
         rootfs.parent.mkdir(parents=True, exist_ok=True)
@@ -90,6 +90,11 @@ class Buildah:
         container = self("from", "scratch")
         self("add", "--quiet", container, rootfs, "/")
         self("add", "--quiet", container, Path(ssl.get_default_verify_paths().cafile).resolve(), "/etc/host-ca.pem")
+        if node:
+            npm = Path(tools.program("npm")).resolve()
+            self("add", "--quiet", container, Path(node).resolve(), "/usr/local/bin/node")
+            self("add", "--quiet", container, npm.parents[1], "/usr/local/lib/npm")
+            self("run", container, "/bin/ln", "-s", f"/usr/local/lib/npm/bin/{npm.name}", "/usr/local/bin/npm")
         settings = (
             "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
             "PIP_CERT=/etc/host-ca.pem",

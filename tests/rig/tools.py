@@ -23,6 +23,7 @@ PATH = [
     str(path)
     for path in (TOOLS / "conda/bin", TOOLS / "npm/node_modules/.bin", *Path("/usr/lib/postgresql").glob("*/bin"))
 ]
+PYENV = os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv"
 IS_STRICT = bool(os.environ.get("DAGSHIP_TEST_STRICT"))
 OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -40,6 +41,7 @@ OFFLINE = {
 KEPT = {
     "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR") or user_cache_path("uv"),
     "npm_config_cache": os.environ.get("npm_config_cache") or Path.home() / ".npm",  # noqa: SIM112
+    "PYENV_ROOT": PYENV,
     "npm_config_userconfig": Path.home() / ".npmrc",
 }
 _CACHE = files.cache_dir()

@@ -54,6 +54,41 @@ def dagship(
 
 
 @app.command()
+def init(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: the project's folder.")] = None,
+    engine: Annotated[
+        Literal["dbt", "dataform", "none"] | None, typer.Option(help="Default: what is there, else dbt.")
+    ] = None,
+    ci: Annotated[Literal["gitlab", "github"], typer.Option(help="Whose CI file to write.")] = "gitlab",
+    schema_macros: Annotated[
+        bool,
+        typer.Option(
+            "--schema-macros", help="Add dagship's naming macros to an existing dbt project. Its tables may move."
+        ),
+    ] = False,
+    template: Annotated[str | None, typer.Option(metavar="URL", help="Start from this copier template.")] = None,
+    kit_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Git URL of dagship. Default: where it was installed from.")
+    ] = None,
+    kit_ref: Annotated[str | None, typer.Option(metavar="REF", help="Its tag, branch or commit.")] = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Start a project, or add the files that one lacks."""
+    from dagship.cli import running
+    from dagship.stages import init
+
+    root = folder or project_dir
+    with running.session(root):
+        running.announce(
+            "init",
+            init.run(
+                root, engine, ci, schema_macros=schema_macros, template=template, kit_url=kit_url, kit_ref=kit_ref
+            ),
+        )
+
+
+@app.command()
 def config(
     as_json: Annotated[bool, typer.Option("--json", help="Print {file stem: values}.")] = False,
     env: Env = "local",
@@ -82,7 +117,7 @@ def validate(env: Env = "local", project_dir: Folder = HERE) -> None:
     from dagship.stages import validate
 
     with running.session(project_dir):
-        running.announce("validate", validate.run(project_dir, env))
+        running.attempt("validate", project_dir, env, lambda: validate.run(project_dir, env))
 
 
 @app.command("compile")
@@ -188,6 +223,22 @@ def plan(image: ImageRef = None, env: Env = "local", project_dir: Folder = HERE)
 
 
 @app.command()
+def report(
+    failed: Annotated[
+        list[str] | None, typer.Option(metavar="STAGE", help="A stage whose job failed outside dagship.")
+    ] = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Comment on the merge request with what the stages found."""
+    from dagship.cli import running
+    from dagship.stages import feedback
+
+    with running.session(project_dir):
+        running.announce("report", feedback.run(project_dir, env, failed or []))
+
+
+@app.command()
 def deploy(
     image: ImageRef = None,
     adopt: Annotated[
@@ -263,7 +314,9 @@ def ci(
 
     with running.session(project_dir):
         running.pipeline(
-            pipeline.steps(project_dir, env, is_deploy=deploy, review_id=review, builder=builder, python=python)
+            project_dir,
+            env,
+            pipeline.steps(project_dir, env, is_deploy=deploy, review_id=review, builder=builder, python=python),
         )
 
 

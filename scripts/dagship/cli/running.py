@@ -4,7 +4,7 @@ import gc
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +13,16 @@ import typer
 from dagship import log
 from dagship.cli import output
 from dagship.errors import BadInput, DagshipError, Problem, Where
+from dagship.forge import login
 
 if TYPE_CHECKING:
+    from dagship.engines.report import Report
     from dagship.stages.pipeline import Step
     from dagship.stages.project import Outcome, Project
 
 _INTERRUPTED = 130
+# Stages in which an outside program prints much.
+_NOISY = ("compile", "test", "dry-run", "image", "run", "teardown")
 
 
 @contextmanager
@@ -29,7 +33,8 @@ def session(project_dir: Path) -> Iterator[None]:
     # A cancelled job gets SIGTERM, and should release its lock as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
+        with login.signed_in():
+            yield
     except DagshipError as error:
         output.problems(error.problems)
         raise typer.Exit(error.exit_code) from None
@@ -47,14 +52,37 @@ def announce(name: str, outcome: "Outcome") -> None:
     log.say(f"{name}: {'skipped, ' * outcome.is_skipped}{outcome.detail}")
 
 
+def attempt(name: str, project_dir: Path, env: str, run: "Callable[[], Outcome]") -> "Outcome":
+    """Run one stage in a folded part of the log, and leave its report."""
+    from dagship.forge import job, logs
+
+    current = job.current()
+
+    def record(status: str, detail: str, report: "Report | None", problems: list[Problem]) -> None:
+        if report or current.forge:
+            from dagship.stages import feedback
+
+            feedback.record(project_dir, env, name, status, detail, report, problems)
+
+    try:
+        with logs.folded(current, f"dagship {name}") if name in _NOISY else nullcontext():
+            outcome = run()
+    except DagshipError as error:
+        record("failed", error.problems[0].message.partition("\n")[0], getattr(error, "report", None), error.problems)
+        raise
+    record("skipped" if outcome.is_skipped else "passed", outcome.detail, outcome.report, [])
+    announce(name, outcome)
+    return outcome
+
+
 def stage(name: str, project_dir: Path, env: str, run: "Callable[[Project], Outcome]") -> None:
     from dagship.stages.project import Project
 
     with session(project_dir):
-        announce(name, run(Project.open(project_dir, env)))
+        attempt(name, project_dir, env, lambda: run(Project.open(project_dir, env)))
 
 
-def pipeline(steps: "list[Step]") -> None:
+def pipeline(project_dir: Path, env: str, steps: "list[Step]") -> None:
     rows: list[tuple[str, str, str, str]] = []
     started: set[str | None] = set()
     failure: tuple[str, DagshipError] | None = None
@@ -67,8 +95,7 @@ def pipeline(steps: "list[Step]") -> None:
         start = time.perf_counter()
         log.say(f"\n== {step.name}")
         try:
-            outcome = step.run()
-            announce(step.name, outcome)
+            outcome = attempt(step.name, project_dir, env, step.run)
             result, detail = "skipped" if outcome.is_skipped else "passed", outcome.detail
         except DagshipError as error:
             output.problems(error.problems)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dagship.errors import CheckFailed, Where
+from dagship.errors import CheckFailed, Problem, Where
 
 NOTHING_CHANGED = "nothing has changed since the live release"
 
@@ -34,6 +34,15 @@ class Report:
 
     def having(self, status: Status) -> list[Result]:
         return [result for result in self.results if result.status == status]
+
+
+class NodesFailed(CheckFailed):
+    def __init__(self, report: Report) -> None:
+        super().__init__("nodes failed")
+        self.report = report
+        self.problems = [
+            Problem(f"{result.name} failed: {result.message}", result.where) for result in report.having("failed")
+        ]
 
 
 def require_some(results: list[Result]) -> list[Result]:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dagship import log
-from dagship.engines.report import Report, cost, size
-from dagship.errors import CheckFailed, Problem, count
+from dagship.engines.report import NodesFailed, Report, cost, size
+from dagship.errors import count
 from dagship.stages.compile import NO_ENGINE
 from dagship.stages.project import Outcome, Project, skipped
 
@@ -53,13 +53,12 @@ def _baseline(project: Project) -> dict[str, bytes] | None:
 
 
 def _outcome(report: Report) -> Outcome:
-    CheckFailed.raise_all(
-        Problem(f"{result.name} failed: {result.message}", result.where) for result in report.having("failed")
-    )
+    if report.having("failed"):
+        raise NodesFailed(report)
     if not report.results:
-        return skipped(report.note)
+        return Outcome(report.note, is_skipped=True, report=report)
     tally = Counter("not checked" if result.status == "unchecked" else result.status for result in report.results)
     detail = " ".join((", ".join(f"{number:,} {status}" for status, number in tally.items()), report.note)).strip()
     if measured := [result.bytes for result in report.results if result.bytes is not None]:
         detail += f"; {size(sum(measured))}, about {cost(sum(result.dollars for result in report.results))}"
-    return Outcome(detail, is_skipped=not tally.keys() & {"passed", "warned"})
+    return Outcome(detail, is_skipped=not tally.keys() & {"passed", "warned"}, report=report)

@@ -1,10 +1,14 @@
 """Prepare the context, build, push, and record the digest."""
 
+import os
+from pathlib import Path
+
 from dagship import files
-from dagship.delivery.images import buildah, docker, kaniko
+from dagship.delivery.images import buildah, credentials, docker, kaniko
 from dagship.delivery.images.job import Job
 from dagship.delivery.images.registry import Registry
 from dagship.errors import BadInput, ServiceFailed
+from dagship.forge import login
 from dagship.stages import images
 from dagship.stages.project import Outcome, Project, skipped
 
@@ -16,7 +20,8 @@ def run(project: Project, builder: str = "auto", *, push: bool = True) -> Outcom
         kaniko.nothing_to_build(folder, reason)
         return skipped(reason)
     job = images.job(project, push=push and images.uses_registry(project) and not project.job.is_unreviewed)
-    (folder / kaniko.SCRIPT).unlink(missing_ok=True)
+    for name in (kaniko.SCRIPT, kaniko.BUILT):
+        (folder / name).unlink(missing_ok=True)
     if job.push and (digest := Registry(job.name).digest(str(job.name.tag))):
         kaniko.nothing_to_build(folder, f"the registry has {job.name}")
         return Outcome(f"the registry already has {_record(job, digest)}")
@@ -24,7 +29,10 @@ def run(project: Project, builder: str = "auto", *, push: bool = True) -> Outcom
         job.digest_file.unlink(missing_ok=True)
     job.context.write(job.context_dir)
     if builder == "kaniko":
-        kaniko.prepare(job)
+        kaniko.prepare(job, login.federation({"file": kaniko.TOKEN_FILE}))
+        if job.push and (path := os.environ.get("DAGSHIP_KANIKO_AUTH_FILE")):
+            # Where kaniko runs beside this job, as on GitHub, it gets this job's login.
+            files.write(Path(path), credentials.docker_config(job.name.host))
         return Outcome(f"prepared {job.name} for kaniko{'' if job.push else ', which will push nothing'}")
     if builder == "auto" and (missing := _why_no_docker()):
         return skipped(f"{missing}; only the context was prepared")

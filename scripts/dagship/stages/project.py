@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dagship.delivery.git import Commit
     from dagship.delivery.releases.site import Site
     from dagship.engines.base import Engine
+    from dagship.engines.report import Report
     from dagship.engines.review import Review
 
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 class Outcome:
     detail: str
     is_skipped: bool = False
+    report: "Report | None" = None
 
 
 def skipped(reason: str) -> Outcome:

@@ -1,6 +1,5 @@
 """Building with buildah, which needs no daemon."""
 
-import json
 import tempfile
 from pathlib import Path
 
@@ -21,8 +20,7 @@ def build(job: Job) -> None:
         return
     with tempfile.TemporaryDirectory() as scratch:
         auth = Path(scratch) / "auth.json"
-        login = credentials.find(job.name.host)
-        auth.write_text(json.dumps({"auths": {job.name.host: {"auth": credentials.encoded(login)}} if login else {}}))
+        auth.write_text(credentials.docker_config(job.name.host))
         argv = [buildah, "push", f"--authfile={auth}", f"--tls-verify={not job.name.is_loopback}"]
         if process.stream([*argv, str(job.name)], job.folder).code:
             raise ServiceFailed(f"cannot push {job.name}", fix="buildah's reason is above.")

@@ -23,6 +23,11 @@ def find(host: str) -> Login | None:
     return login
 
 
+def docker_config(host: str) -> str:
+    login = find(host)
+    return json.dumps({"auths": {host: {"auth": encoded(login)}} if login else {}})
+
+
 def encoded(login: Login) -> str:
     return base64.b64encode(":".join(login).encode()).decode()
 

@@ -1,0 +1,124 @@
+"""The one comment on a merge request."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dagship import files
+from dagship.engines.report import cost, size
+from dagship.errors import count
+from dagship.forge.reports import StageRecord
+from dagship.markdown import code
+
+# GitHub's limit is 65,536 characters; GitLab's is higher.
+LONGEST = 65_000
+_MOST_LINES = 30
+_MOST_DRAWN = 40
+_MARKS = {"passed": "✅", "failed": "❌", "skipped": "⏭️"}
+
+
+def marker(project: str, env: str) -> str:
+    return f"<!-- dagship {files.fingerprint(project, env)[:12]} -->"
+
+
+def render(project: str, env: str, commit: str | None, records: Sequence[StageRecord], plan: str) -> str:
+    failed = [record.stage for record in records if record.status == "failed"]
+    missing = [record.stage for record in records if record.status == "missing"]
+    verdict = (
+        f"❌ {', '.join(failed)} failed"
+        if failed
+        else f"⚠️ {', '.join(missing)} did not run"
+        if missing
+        else "✅ All checks passed"
+    )
+    if not failed and "A deploy would be refused" in plan:
+        verdict = "❌ A deploy would be refused"
+    parts = [
+        f"{marker(project, env)}\n## {verdict}",
+        f"{code(project)} in {code(env)}" + (f", at {code(commit[:8])}" if commit else ""),
+    ]
+    parts.append(
+        "\n".join(
+            f"- {_MARKS.get(record.status, '⚠️')} **{record.stage}**: {code(record.detail[:200])}" for record in records
+        )
+    )
+    failures = [
+        " at ".join(map(code, filter(None, (finding.name, finding.file and f"{finding.file}:{finding.line}"))))
+        + f": {code(finding.message[:400])}"
+        for record in records
+        for finding in record.failures
+    ]
+    parts += _section("Failed", failures)
+    for record in records:
+        parts += _changes(record) if record.stage == "test" else _cost(record)
+    unchecked = [
+        f"{code(item.name)}: {code(item.message[:200])}"
+        for record in records
+        for item in record.findings
+        if item.status == "unchecked"
+    ]
+    parts += _section("Not checked", list(dict.fromkeys(unchecked)))
+    return _within_limit([*parts, plan.strip()])
+
+
+def _section(title: str, lines: Sequence[str]) -> list[str]:
+    more = [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+    return [f"### {title}\n\n" + "\n".join(f"- {line}" for line in (*lines[:_MOST_LINES], *more))] if lines else []
+
+
+def _changes(record: StageRecord) -> list[str]:
+    changed = {name: reason for name, reason in record.reasons.items() if not reason.startswith("downstream of")}
+    downstream = [name for name in record.reasons if name not in changed]
+    parts = _section("Changed", [f"{code(name)}: {code(reason)}" for name, reason in changed.items()])
+    parts += _section(f"Downstream: {count(len(downstream), 'node')}", list(map(code, downstream)))
+    drawn = {name: f"n{index}" for index, name in enumerate([*changed, *downstream][:_MOST_DRAWN])}
+    if edges := [
+        f"  {drawn[parent]} --> {node}"
+        for name, node in drawn.items()
+        for parent in record.parents.get(name, ())
+        if parent in drawn
+    ]:
+        boxes = [f'  {node}["{_label(name)}"]{":::changed" * (name in changed)}' for name, node in drawn.items()]
+        parts.append(
+            "\n".join(
+                [
+                    "```mermaid",
+                    "flowchart LR",
+                    *boxes,
+                    *edges[:100],
+                    "  classDef changed stroke-width:3px,stroke:#ea580c",
+                    "```",
+                ]
+            )
+        )
+    return parts
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[^\w.]", lambda match: f"#{ord(match[0])};", name.split(".", 2)[-1][:60])
+
+
+def _cost(record: StageRecord) -> list[str]:
+    measured = sorted((item for item in record.findings if item.bytes is not None), key=lambda item: -(item.bytes or 0))
+    if not measured:
+        return []
+    total = f"{size(sum(item.bytes or 0 for item in measured))}, about {cost(sum(item.dollars for item in measured))}"
+    return _section(
+        f"Cost of one run: {code(total)}",
+        [f"{code(item.name)}: {code(f'{size(item.bytes or 0)}, {cost(item.dollars)}')}" for item in measured],
+    )
+
+
+def _within_limit(parts: Iterable[str]) -> str:
+    """Cut at a line's end, and never inside the graph, so that no markup is left open."""
+    text = ""
+    for part in filter(None, parts):
+        room = LONGEST - len(text.encode())
+        if len(part.encode()) > room:
+            kept = (
+                ""
+                if part.startswith("```")
+                else part.encode()[: max(room, 0)].decode(errors="ignore").rpartition("\n")[0]
+            )
+            return f"{text}{kept}\n\nThe rest is in the job's artifacts.\n"
+        text += f"{part}\n\n"
+    return text

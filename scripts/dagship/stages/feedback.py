@@ -1,0 +1,93 @@
+"""Each stage's record in build/<env>/reports/, and `dagship report`, which makes one comment of them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from dagship import files, log, secrets
+from dagship.delivery import git
+from dagship.engines.report import Report
+from dagship.errors import Problem, ServiceFailed, Where
+from dagship.forge import comment, job, logs, reports
+from dagship.forge.reports import Finding, StageRecord
+from dagship.stages.project import Outcome
+
+STAGES = ("validate", "compile", "test", "dry-run", "image", "verify", "plan")
+
+
+def record(
+    root: Path, env: str, stage: str, status: str, detail: str, report: Report | None, problems: Sequence[Problem]
+) -> None:
+    """It takes no settings, because it also records that they could not be read."""
+    current, root = job.current(), root.resolve()
+    top = git.top(root)
+
+    def place(where: Where | None) -> tuple[str, int]:
+        return (str(where.path.relative_to(top)), where.line) if where and where.path.is_relative_to(top) else ("", 0)
+
+    findings = [
+        Finding(
+            item.name,
+            item.status,
+            secrets.mask(item.message),
+            *place(item.where),
+            item.seconds,
+            item.bytes,
+            item.dollars,
+        )
+        for item in (report.results if report else ())
+    ]
+    if not report:
+        findings = [
+            Finding(stage, "failed", secrets.mask(f"{problem.message}. {problem.fix}".strip()), *place(problem.where))
+            for problem in problems
+        ]
+    reasons, parents = (report.reasons, report.parents) if report else ({}, {})
+    found = StageRecord(stage, status, secrets.mask(detail), current.commit, findings, reasons, parents)
+    folder = root / "build" / env / "reports"
+    if root.is_dir() and folder.resolve().is_relative_to(root / "build"):
+        files.write(folder / f"{stage}.json", msgspec.json.encode(found))
+        files.write(folder / f"{stage}.junit.xml", reports.junit(found))
+        files.write(folder / f"{stage}.quality.json", reports.code_quality(found))
+    for finding in found.failures if current.forge == "github" else ():
+        log.say(logs.annotation(f"{finding.name}: {finding.message}", finding.file, finding.line))
+
+
+def run(root: Path, env: str, failed: Sequence[str]) -> Outcome:
+    """`failed` names stages whose job failed after dagship's part of it, such as kaniko's build."""
+    from dagship.forge import notes
+
+    current, root = job.current(), root.resolve()
+    build = root / "build" / env
+    records = []
+    for stage in STAGES:
+        path = build / "reports" / f"{stage}.json"
+        found = msgspec.json.decode(path.read_bytes(), type=StageRecord) if path.is_file() else None
+        if stage in failed and not (found and found.status == "failed"):
+            found = StageRecord(stage, "failed", "see its job's log", current.commit)
+        records.append(
+            found if found and found.commit == current.commit else StageRecord(stage, "missing", "did not run")
+        )
+    plan = (
+        (build / "plan.md").read_text(encoding="utf-8")
+        if records[-1].status == "passed" and (build / "plan.md").is_file()
+        else ""
+    )
+    # By its folder, which is known even when the project cannot be read.
+    name = "/".join(root.relative_to(git.top(root)).parts) or "the project"
+    body = comment.render(name, env, current.commit, records, plan)
+    files.write(build / "reports" / "comment.md", body)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(body)
+    elsewhere = "the job's summary" if summary else f"build/{env}/reports/comment.md"
+    if (thread := notes.thread(current)) is None:
+        return Outcome(f"no merge request or no token, so it is in {elsewhere}")
+    try:
+        thread.put(comment.marker(name, env), body)
+    except ServiceFailed as error:
+        log.warn(str(error))
+        return Outcome(f"the comment could not be posted, so it is in {elsewhere}")
+    return Outcome("the comment is up to date")

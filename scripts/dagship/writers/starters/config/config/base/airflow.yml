@@ -1,0 +1,3 @@
+project_name: @project@
+dag:
+  schedule: "@daily"

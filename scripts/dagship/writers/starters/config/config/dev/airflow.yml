@@ -1,0 +1,1 @@
+dags_path: gs://your-dev-composer-bucket/dags/@project@

@@ -1,0 +1,1 @@
+dags_path: gs://your-prod-composer-bucket/dags/@project@

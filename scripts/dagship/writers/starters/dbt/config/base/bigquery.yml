@@ -1,0 +1,4 @@
+method: oauth
+dataset: @project@
+location: EU
+threads: 4

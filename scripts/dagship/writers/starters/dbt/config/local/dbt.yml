@@ -1,0 +1,2 @@
+target: local
+target_type: duckdb

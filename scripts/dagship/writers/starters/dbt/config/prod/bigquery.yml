@@ -1,0 +1,1 @@
+project: your-prod-project

@@ -1,0 +1,3 @@
+name: @project@
+version: "1.0.0"
+profile: @project@

@@ -1,0 +1,5 @@
+models:
+  - name: totals
+    columns:
+      - name: revenue
+        data_tests: [not_null]

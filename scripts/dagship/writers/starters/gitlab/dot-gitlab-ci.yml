@@ -1,0 +1,12 @@
+include:
+  - remote: @template_url@
+    inputs:
+      kit_url: @kit_url@
+      kit_ref: "@kit_ref@"
+      prod_env: prod
+
+# One pipeline for each merge request, merge and tag.
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH || $CI_COMMIT_TAG

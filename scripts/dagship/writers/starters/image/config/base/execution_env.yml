@@ -1,0 +1,2 @@
+image:
+  repository: europe-docker.pkg.dev/your-project/pipelines/@image@

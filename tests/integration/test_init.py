@@ -1,0 +1,81 @@
+import json
+import os
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.rig import tools
+from tests.rig.samples import PLAIN_DBT
+
+
+@pytest.mark.parametrize("engine", ["dbt", "dataform", "none"])
+def test_a_new_project_passes_its_own_make_target(project, engine):
+    if engine == "dataform":
+        tools.program("npm")
+    project.run(
+        "init",
+        "--engine",
+        engine,
+        "--ci",
+        "github" if engine == "none" else "gitlab",
+        "--kit-url",
+        "https://github.com/team/dagship.git",
+    )
+    assert "total         passed" in tools.run("make", "ci-local", cwd=project.root).stdout
+    project.run("validate", "--env", "prod")
+    for path in project.root.glob("config/*/*.yml"):
+        if (schema := project / f".schemas/{path.stem}.json").exists():
+            jsonschema.validate(yaml.safe_load(path.read_text()), json.loads(schema.read_text()))
+    if engine == "none":
+        tools.run(tools.program("actionlint"), project / ".github/workflows/dagship.yml")
+
+
+def test_nothing_is_overwritten_and_an_existing_projects_tables_do_not_move(project):
+    mine = PLAIN_DBT | {"Makefile": "mine:", ".gitlab-ci.yml": "mine: {}"}
+    assert "add this to it" in project.write(mine).run("init").out
+    assert {name: (project / name).read_text() for name in mine} == mine
+    assert not (project / "macros").exists() and not (project / "config/base/dbt.yml").exists()
+    assert "wrote 2 files" in project.run("init", "--schema-macros").out
+
+
+def test_the_naming_macros_give_each_environment_its_own_place(project, dbt, monkeypatch):
+    project.run("init")
+    project.write(
+        {
+            "models/extra.sql": "{{ config(schema='sales', database='other') }} select 1",
+            "config/base/dbt.yml": "target_type: postgres",
+            "config/local/dbt.yml": "target: local",
+        }
+    )
+    project.write(
+        {"config/base/postgres.yml": "{host: 127.0.0.1, port: 1, user: u, password: '', dbname: db, schema: shop}"}
+    )
+
+    def place(env):
+        project.run("compile", "--env", env)
+        node = project.json("engine/manifest.json", env)["nodes"]["model.my_sh_p.extra"]
+        return f"{node['database']}.{node['schema']}"
+
+    monkeypatch.setenv("USER", "ann")
+    assert [place(env) for env in ("local", "dev", "prod")] == [
+        "db.dbt_ann_my_sh_p_sales",
+        "db.shop_sales",
+        "other.sales",
+    ]
+    os.environ["USER"] = "ann.lee" + "x" * 70
+    assert len(place("local")) == len("db.") + 63
+
+
+def test_a_copier_template_comes_first(project, folder):
+    template = folder("template").write(
+        {
+            "copier.yml": "team: {type: str, default: data}",
+            "dags/x/t.yml.jinja": "operator: a.B\nowner: {{ team }}",
+            "Makefile": "theirs",
+        }
+    )
+    project.write({"Makefile": "mine"}).run("init", "--template", template.root)
+    assert (project / "dags/x/t.yml").read_text().endswith("owner: data") and (
+        project / "Makefile"
+    ).read_text() == "mine"

@@ -1,0 +1,78 @@
+import json
+import os
+from xml.etree import ElementTree
+
+import google.auth.identity_pool
+import pytest
+from google.auth.transport.requests import Request
+
+from dagship.forge import comment, login
+from dagship.forge.reports import Finding, StageRecord
+from tests.rig.forge import Notes
+from tests.rig.server import Reply, Server
+
+HOSTILE = "`x`` </details>\n/close\n@all <img src=x> ```"
+
+
+def test_users_text_cannot_act_or_break_out_and_the_size_is_bounded():
+    names = [f'model.shop.{HOSTILE}"{number}' for number in range(5000)]
+    findings = [Finding(name, "failed", HOSTILE * 50, "models/a.sql", 1, bytes=2**40, dollars=6.25) for name in names]
+    reasons = {name: "SQL changed" if index == 0 else f"downstream of {names[0]}" for index, name in enumerate(names)}
+    records = [
+        StageRecord(stage, "failed", HOSTILE, None, findings, reasons, {names[1]: [names[0]]})
+        for stage in ("test", "dry-run")
+    ]
+    body = comment.render("shop", "dev", "abc", records, "- a line of the plan\n" * 9000)
+    assert len(body.encode()) <= 65_536 and "n0 --> n1" in body and "Cost of one run" in body
+    assert not any(line.startswith(("/", "@", "<img")) for line in body.splitlines())
+    assert [line for line in body.splitlines() if line.startswith("```")] == ["```mermaid", "```"]
+
+
+@pytest.mark.parametrize("forge", ["gitlab", "github"])
+def test_one_comment_is_edited_in_place_and_failures_are_annotated(project, monkeypatch, forge):
+    with Notes(others=130) as notes:
+        for name, value in notes.variables(forge).items():
+            monkeypatch.setenv(name, value)
+        failed = project.write({"config/base/k8s.yml": "namspace: x", "dags/a.py": ""}).run("validate", code=2)
+        notes.intercept = lambda request, answer: (answer(), None)[request.method == "POST"]
+        project.run("report")
+        assert "❌ validate failed" in notes.ours and "config/base/k8s.yml:1" in notes.ours
+        assert ("::error file=config/base/k8s.yml,line=1::" in failed.out) == (forge == "github")
+        assert project.json("reports/validate.quality.json")[0]["location"] == {
+            "path": "config/base/k8s.yml",
+            "lines": {"begin": 1},
+        }
+        assert ElementTree.parse(project / "build/local/reports/validate.junit.xml").getroot().get("failures") == "1"
+        project.write({"config/base/k8s.yml": None}).run("validate"), project.run("report")
+        assert "did not run" in notes.ours and "❌" not in notes.ours
+
+
+def test_with_a_token_that_cannot_write_the_comment_goes_to_the_summary(project, monkeypatch, tmp_path):
+    with Notes() as notes:
+        notes.intercept = lambda request, answer: (
+            answer() if request.method == "GET" else Reply(403, {"message": "Resource not accessible"})
+        )
+        for name, value in (notes.variables("github") | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}).items():
+            monkeypatch.setenv(name, value)
+        assert "the job's summary" in project.run("report").out
+    assert "did not run" in (tmp_path / "summary").read_text()
+
+
+@pytest.mark.parametrize("forge", ["gitlab", "github"])
+def test_the_keyless_login_exchanges_the_forges_token(monkeypatch, forge):
+    with Server(
+        lambda request: Reply(200, {"value": "id-token", "access_token": "granted", "expires_in": 60})
+    ) as server:
+        own = (
+            {"DAGSHIP_ID_TOKEN": "id-token"}
+            if forge == "gitlab"
+            else {"ACTIONS_ID_TOKEN_REQUEST_URL": f"{server.url}/id?v=1"}
+        )
+        provider = "projects/1/locations/global/workloadIdentityPools/ci/providers/forge"
+        for name, value in (own | {"DAGSHIP_GOOGLE_PROVIDER": provider}).items():
+            monkeypatch.setenv(name, value)
+        with login.signed_in(), open(path := os.environ["GOOGLE_APPLICATION_CREDENTIALS"]) as file:
+            credentials = google.auth.identity_pool.Credentials.from_info(json.load(file) | {"token_url": server.url})
+            credentials.refresh(Request())
+    assert credentials.token == "granted" and not os.path.exists(path)
+    assert b"subject_token=id-token" in server.writes[0].body and b"providers%2Fforge" in server.writes[0].body
