@@ -235,6 +235,7 @@ jobs:
       DAGSHIP_GOOGLE_PROVIDER: ${{ vars.DAGSHIP_GOOGLE_PROVIDER }}
       DAGSHIP_GOOGLE_SERVICE_ACCOUNT: ${{ vars.DAGSHIP_GOOGLE_SERVICE_ACCOUNT }}
       GITHUB_TOKEN: ${{ github.token }}
+      DAGSHIP_EXTRAS: all
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -251,12 +252,21 @@ jobs:
           pattern: ${{ inputs.name }}.engine
           path: ${{ inputs.project_dir }}/build/${{ inputs.dev_env }}/engine
           merge-multiple: true
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: ${{ inputs.name }}.reports-test
+          path: ${{ inputs.project_dir }}/build/${{ inputs.dev_env }}/reports
+          merge-multiple: true
       - uses: ./.dagship/source/ci/github/image
         with:
           kaniko_image: ${{ inputs.kaniko_image }}
       - uses: ./.dagship/source/ci/github/stage
         with:
           commands: deploy
+      - uses: ./.dagship/source/ci/github/stage
+        if: hashFiles(format('{0}/config/*/publish.y*ml', inputs.project_dir), format('{0}/config/*/datahub.y*ml', inputs.project_dir), format('{0}/config/*/bi.y*ml', inputs.project_dir)) != ''
+        with:
+          commands: publish
 
   prod:
     needs: deploy
@@ -277,6 +287,7 @@ jobs:
       DAGSHIP_GOOGLE_PROVIDER: ${{ vars.DAGSHIP_GOOGLE_PROVIDER }}
       DAGSHIP_GOOGLE_SERVICE_ACCOUNT: ${{ vars.DAGSHIP_GOOGLE_SERVICE_ACCOUNT }}
       GITHUB_TOKEN: ${{ github.token }}
+      DAGSHIP_EXTRAS: all
       DAGSHIP_ENV: ${{ inputs.prod_env }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -301,3 +312,7 @@ jobs:
       - uses: ./.dagship/source/ci/github/stage
         with:
           commands: deploy
+      - uses: ./.dagship/source/ci/github/stage
+        if: hashFiles(format('{0}/config/*/publish.y*ml', inputs.project_dir), format('{0}/config/*/datahub.y*ml', inputs.project_dir), format('{0}/config/*/bi.y*ml', inputs.project_dir)) != ''
+        with:
+          commands: publish

@@ -311,6 +311,25 @@ $[[ inputs.name ]]:deploy:
     when: always
     paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/plan.*"]
 
+$[[ inputs.name ]]:publish:
+  extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:signed-in"]
+  needs:
+    - $[[ inputs.name ]]:deploy
+    - $[[ inputs.name ]]:compile
+    - $[[ inputs.name ]]:test-commit
+  resource_group: $[[ inputs.name ]]-publish-$[[ inputs.dev_env ]]
+  environment:
+    name: $[[ inputs.dev_env ]]
+    action: access
+  variables:
+    DAGSHIP_ENV: $[[ inputs.dev_env ]]
+    DAGSHIP_EXTRAS: all
+  rules:
+    - if: $CI_PIPELINE_SOURCE != "merge_request_event" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+      exists: ["**/config/*/{publish,datahub,bi}.{yml,yaml}"]
+  script:
+    - dagship publish --env "$DAGSHIP_ENV"
+
 $[[ inputs.name ]]:prod:compile:
   extends: .$[[ inputs.name ]]:prod
   needs:
@@ -362,3 +381,28 @@ $[[ inputs.name ]]:prod:deploy:
   artifacts:
     when: always
     paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.prod_env ]]/plan.*"]
+
+$[[ inputs.name ]]:prod:publish:
+  extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:signed-in"]
+  needs:
+    - $[[ inputs.name ]]:prod:deploy
+    - $[[ inputs.name ]]:prod:compile
+  resource_group: $[[ inputs.name ]]-publish-$[[ inputs.prod_env ]]
+  environment:
+    name: $[[ inputs.prod_env ]]
+    action: access
+  variables:
+    DAGSHIP_ENV: $[[ inputs.prod_env ]]
+    DAGSHIP_EXTRAS: all
+  rules:
+    - if: $DAGSHIP_PROD_ENV == "" || $CI_PIPELINE_SOURCE == "merge_request_event"
+      when: never
+    - if: $CI_COMMIT_TAG && $CI_COMMIT_REF_PROTECTED == "true"
+      exists: ["**/config/*/{publish,datahub,bi}.{yml,yaml}"]
+    # Manual like the deploy before it, which is allowed to fail and so holds nothing back.
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+      exists: ["**/config/*/{publish,datahub,bi}.{yml,yaml}"]
+      when: manual
+      allow_failure: true
+  script:
+    - dagship publish --env "$DAGSHIP_ENV"

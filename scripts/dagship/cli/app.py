@@ -287,6 +287,19 @@ def rollback(
 
 
 @app.command()
+def publish(
+    what: Annotated[Literal["package", "datahub", "looker"] | None, typer.Argument(help="Default: all that are configured.")] = None,
+    env: Env = "local",
+    project_dir: Folder = HERE,
+) -> None:
+    """Publish the dbt package, DataHub's metadata or LookML."""
+    from dagship.cli import running
+    from dagship.stages import publish
+
+    running.stage("publish", project_dir, env, lambda project: publish.run(project, what))
+
+
+@app.command()
 def teardown(
     review: Annotated[str, typer.Option(metavar="ID", help="The review.")],
     env: Env = "local",

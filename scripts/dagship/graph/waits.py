@@ -1,13 +1,18 @@
 """A dependency on another DAG, as a sensor that waits for the right run of it."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
+from dagship.config.airflow import DagSettings
+from dagship.config.tree import Map
 from dagship.config.times import ONCE
 from dagship.errors import BadInput, Where
-from dagship.graph import ids
+from dagship.graph import ids, schedules
 from dagship.graph.model import Dag, Schedule, Task, UpstreamRun
 
 SENSOR = "airflow.sensors.external_task.ExternalTaskSensor"
+# In the `meta` of a dbt source.
+UPSTREAM_KEY = "dagship_upstream"
 _DEFAULTS = {"mode": "reschedule", "poke_interval": 600, "timeout": 3600}
 
 
@@ -29,7 +34,28 @@ def sensor(dag: Dag, run: UpstreamRun, task_id: str | None, where: Where, now: d
         | settings
         | states
     )
-    return Task(ids.legal("_".join(filter(None, ("___sensor", run.dag_id, task_id)))), SENSOR, (), arguments, where)
+    return Task(sensor_id(run, task_id), SENSOR, (), arguments, where)
+
+
+def sensor_id(run: UpstreamRun, task_id: str | None) -> str:
+    return ids.legal("_".join(filter(None, ("___sensor", run.dag_id, task_id))))
+
+
+def describe(dag: Dag, task_id: str) -> dict[str, Any]:
+    """All that another project needs in order to wait for a task. Published packages hold this."""
+    schedule = dag.schedule
+    cadence = f"{schedule.cadence.total_seconds():.0f}s" if isinstance(schedule.cadence, timedelta) else schedule.cadence
+    dates = {"start_date": schedule.start.isoformat()} | ({"end_date": schedule.end.isoformat()} if schedule.end else {})
+    return {"dag_id": dag.id, "task_id": task_id, "schedule": cadence, "timezone": schedule.zone, **dates, "catchup": schedule.catchup}
+
+
+def from_description(given: Any, where: Where) -> tuple[UpstreamRun, str | None]:
+    if not isinstance(given, dict) or not given.get("dag_id"):
+        raise BadInput(f"{UPSTREAM_KEY} needs a dag_id", where)
+    tree = Map(where)
+    for key in given.keys() & DagSettings.model_fields.keys():
+        tree.put(key, given[key], where)
+    return UpstreamRun(given["dag_id"], schedules.take(DagSettings.read(tree).given(), {}, where)), given.get("task_id")
 
 
 def _never_ends(dag: Dag, upstream: Schedule, now: datetime) -> tuple[str, str] | None:

@@ -24,9 +24,10 @@ class Syncs:
         general = tuple(name for name in self.chains if name not in placed)
         needed = {*general, *(name for task in tasks for name in task.upstream if name in self.chains)}
         if general:
+            own = {task.id for task in tasks}
             tasks = [
                 task._replace(upstream=task.upstream + general)
-                if all(name in self.chains for name in task.upstream)
+                if own.isdisjoint(task.upstream)
                 else task
                 for task in tasks
             ]

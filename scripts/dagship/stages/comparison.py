@@ -13,7 +13,7 @@ from dagship.delivery.releases.record import Outline, Release
 from dagship.delivery.releases.survey import FileChanges, Survey
 from dagship.errors import Problem, Refused
 from dagship.graph.model import Worker
-from dagship.stages import connections, dags, images
+from dagship.stages import connections, dags, images, publish
 from dagship.stages.graph import Graph
 from dagship.stages.project import Project
 
@@ -166,6 +166,7 @@ class Comparison:
             connections=self.connections,
             connections_compared_with="airbyte" if self.upsert else "record",
             files=self.files,
+            publications=list(publish.configured(self.project.settings).values()),
             refusals=[problem.message for problem in self.refusals],
         )
         dags.write(self.graph, self.content)

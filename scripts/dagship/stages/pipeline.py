@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from dagship.stages import checks, compile, connections, dags, deploy, image, validate, verify
+from dagship.stages import checks, compile, connections, dags, deploy, image, publish, validate, verify
 from dagship.stages.comparison import Overrides
 from dagship.stages.project import Outcome, Project, skipped
 
@@ -50,4 +50,5 @@ def steps(
         Step("verify", lambda: verify.run(project(), python)),
         Step("connections", upsert),
         Step("deploy", lambda: deploy.run(project(), None, Overrides())),
+        Step("publish", lambda: publish.run(project())),
     ]

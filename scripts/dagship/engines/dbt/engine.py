@@ -4,11 +4,13 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
+from dagship import files
 from dagship.config.settings import Settings
 from dagship.engines import changes
 from dagship.engines.base import Runtime
-from dagship.engines.dbt import isolation, profile, reviews, runtime, variables
+from dagship.engines.dbt import failures, isolation, profile, reviews, runtime, variables
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.project import DbtProject
@@ -57,12 +59,29 @@ class DbtEngine:
         return {key: node.location for key, node in self.manifest.nodes.items() if node.is_built}
 
     def test(self, review: Review | None, baseline: dict[str, bytes] | None) -> Report:
+        self.test_results.unlink(missing_ok=True)
         if review is not None:
-            return Reviewer(self.compiler, baseline).test(review)
-        if not any(node.is_test for node in self.manifest.nodes.values()):
+            report, target = Reviewer(self.compiler, baseline).test(review), reviews.target_of(self.compiler, review)
+        elif any(node.is_test for node in self.manifest.nodes.values()):
+            target = self.compiler.warm()
+            report = Report(require_some(target.execute(self.manifest, "test", "--select", "fqn:*")))
+        else:
             return Report([], note="the project has no tests")
-        manifest = self.manifest
-        return Report(require_some(self.compiler.warm().execute(manifest, "test", "--select", "fqn:*")))
+        if report.results:
+            files.write(self.test_results, failures.tests_only(target.output / "run_results.json"))
+        return report
+
+    @property
+    def test_results(self) -> Path:
+        return self.settings.build / "reports" / "run_results.json"
+
+    @cached_property
+    def catalog(self) -> Path:
+        """It takes a query for each schema, so it is made only for a publication."""
+        self.compile()
+        target = self.compiler.warm()
+        target.call("docs", "generate", "--no-compile", "--write-json")
+        return target.output / "catalog.json"
 
     def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
         reviewer = Reviewer(self.compiler, baseline)

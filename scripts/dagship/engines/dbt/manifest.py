@@ -20,6 +20,7 @@ class DependsOn(Struct, gc=False):
 class Config(Struct, gc=False):
     enabled: Any = True
     materialized: str | None = None
+    database: str | None = None
     schema: str | None = None
     meta: dict[str, Any] | None = None
     store_failures: Any = None
@@ -29,6 +30,10 @@ class Config(Struct, gc=False):
     sql_header: str | None = None
     location: Any = None
     freshness: dict[str, Any] | None = None
+
+
+class TestMetadata(Struct, gc=False, frozen=True):
+    name: str = ""
 
 
 class Node(Struct, gc=False):
@@ -50,6 +55,10 @@ class Node(Struct, gc=False):
     description: str | None = None
     access: str | None = None
     columns: Raw = Raw(b"{}")
+    # Generic tests only.
+    attached_node: str | None = None
+    column_name: str | None = None
+    test_metadata: TestMetadata | None = None
     # Sources only.
     source_name: str | None = None
     source_meta: dict[str, Any] | None = None
@@ -76,6 +85,13 @@ class Node(Struct, gc=False):
     @property
     def all_meta(self) -> dict[str, Any]:
         return (self.source_meta or {}) | (self.meta or {}) | (self.config.meta or {})
+
+    def described_columns(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.columns) or {}
+
+    @property
+    def table_name(self) -> str:
+        return self.name if self.version is None else f"{self.name}_v{self.version}"
 
     @property
     def location(self) -> str:
@@ -114,6 +130,9 @@ class Manifest(Struct):
     @property
     def dbt_version(self) -> tuple[int, ...]:
         return tuple(map(int, re.findall(r"\d+", self.metadata.dbt_version)[:2])) or (1, 11)
+
+    def own_models(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.resource_type == "model" and node.is_built and node.package_name == self.project]
 
     def where(self, node: Node) -> Where:
         package = "" if node.package_name == self.project else f"{self.packages_folder}/{node.package_name}/"

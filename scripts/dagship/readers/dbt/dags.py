@@ -13,10 +13,10 @@ from dagship.engines.dbt import runtime
 from dagship.engines.dbt.engine import DbtEngine
 from dagship.engines.dbt.manifest import Manifest
 from dagship.errors import BadInput, Where, count, nearest, some
-from dagship.graph import order
+from dagship.graph import order, waits
 from dagship.graph.model import Dag, Pods, Worker
 from dagship.readers import engine_dag, ingestion, pods
-from dagship.readers.dbt import commands, lineage
+from dagship.readers.dbt import commands, lineage, upstream_projects
 from dagship.readers.dbt.tasks import DbtTasks
 from dagship.readers.piece import Piece
 
@@ -33,6 +33,9 @@ def read(
     reader = DbtTasks(settings, manifest, programs)
     syncs = ingestion.read(settings)
     loaded_by = reader.sources_loaded_by(syncs.last_task)
+    upstream = upstream_projects.find(manifest) if settings.airflow.enable_project_dependencies else {}
+    for key, wait in upstream.items():
+        loaded_by.setdefault(key, []).append(waits.sensor_id(*wait))
     _check_save_points(settings, manifest)
 
     dags = []
@@ -42,7 +45,8 @@ def read(
         )
         # A DuckDB file takes one writer at a time.
         defaults = {"max_active_tasks": 1} if manifest.metadata.adapter_type == "duckdb" else {}
-        dags.append(engine_dag.assemble(settings, selected, manifest.project, where, tasks, runner, defaults, "dbt"))
+        dag = engine_dag.assemble(settings, selected, manifest.project, where, tasks, runner, defaults, "dbt")
+        dags.append(upstream_projects.with_sensors(dag, manifest, upstream) if upstream else dag)
     _warn(settings, manifest, dags)
     loads: dict[str, list[str]] = {}
     for key, names in loaded_by.items():

@@ -1,0 +1,55 @@
+"""A project's models as the sources of a dbt package."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from dagship.engines.dbt.manifest import Manifest, Node
+from dagship.graph import waits
+from dagship.graph.model import Dag
+from dagship.graph.templating import literal
+
+_HEADER = "# Written by `dagship publish package`. The next run replaces this folder.\n"
+
+
+def render(manifest: Manifest, version: str, dags: Sequence[Dag]) -> dict[str, bytes]:
+    """By path in the registry repository."""
+    last_tasks: dict[str, tuple[Dag, str]] = {}
+    for dag in dags:
+        known = {task.id for task in dag.tasks}
+        for task in dag.tasks:
+            tests = f"{task.group or task.id}.test"
+            last_tasks |= {key: (dag, tests if tests in known else task.id) for key in task.nodes if key not in last_tasks}
+    places: dict[tuple[str | None, str | None], list[Node]] = {}
+    for node in manifest.own_models():
+        if node.access != "private":
+            places.setdefault((node.database, node.schema), []).append(node)
+    sources: dict[str, Any] = {}
+    for (database, schema), nodes in places.items():
+        # A source has one schema, so each custom schema gets its own, named the same in every environment.
+        name = "_".join(filter(None, (manifest.project, nodes[0].config.database, nodes[0].config.schema)))
+        name = re.sub(r"\W", "_", f"{name}_{database}_{schema}" if name in sources else name)
+        tables = [_table(node, last_tasks.get(node.unique_id), manifest.dbt_version) for node in nodes]
+        sources[name] = {"name": name} | ({"database": database} if database else {}) | {"schema": schema, "tables": tables}
+    project = {"name": f"{manifest.project}_sources", "version": version, "config-version": 2}
+    content = {"dbt_project.yml": project, "models/sources.yml": {"version": 2, "sources": [sources[name] for name in sorted(sources)]}}
+    return {
+        f"{manifest.project}/{name}": (_HEADER + yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120)).encode()
+        for name, values in content.items()
+    }
+
+
+def _table(node: Node, built_by: tuple[Dag, str] | None, dbt_version: tuple[int, ...]) -> dict[str, Any]:
+    table: dict[str, Any] = {"name": node.table_name, "identifier": node.alias or node.name} | _described({"description": node.description})
+    if built_by:
+        meta = {"meta": {"dag": built_by[0].id, waits.UPSTREAM_KEY: waits.describe(*built_by)}}
+        table |= {"config": meta} if dbt_version >= (1, 10) else meta
+    columns = [{"name": column["name"]} | _described(column) | ({"data_type": column["data_type"]} if column.get("data_type") else {}) for column in node.described_columns().values()]
+    return table | ({"columns": columns} if columns else {})
+
+
+def _described(values: Mapping[str, Any]) -> dict[str, str]:
+    """dbt renders a description again in the project that installs the package."""
+    return {"description": literal(values["description"])} if values.get("description") else {}
