@@ -10,7 +10,10 @@ from tests.rig import tools
 
 
 def bench_dataform_checkout_to_dags(project):
-    files = {"config/base/execution_env.yml": "image: {repository: registry.example/shop}", "workflow_settings.yaml": "dataformCoreVersion: 3.0.62\ndefaultProject: p\ndefaultLocation: EU\ndefaultDataset: d"}
+    files = {
+        "config/base/execution_env.yml": "image: {repository: registry.example/shop}",
+        "workflow_settings.yaml": "dataformCoreVersion: 3.0.62\ndefaultProject: p\ndefaultLocation: EU\ndefaultDataset: d",
+    }
     for number in range(500):
         query = f'select id from ${{ref("t{number // 2}")}}' if number else "select 1 as id"
         files[f"definitions/t{number}.sqlx"] = f'config {{ type: "table" }}\n{query}'
@@ -34,7 +37,10 @@ def bench_dataform_checkout_to_dags(project):
 
 
 def bench_review_of_one_leaf(project, dbt, tmp_path):
-    files = projects.layered_dbt(1000) | {"config/base/execution_env.yml": "type: bash", "config/dev/airflow.yml": f"dags_path: {tmp_path}/bucket/dags"}
+    files = projects.layered_dbt(1000) | {
+        "config/base/execution_env.yml": "type: bash",
+        "config/dev/airflow.yml": f"dags_path: {tmp_path}/bucket/dags",
+    }
     project.write(files).run("deploy", "--env", "dev")
     full = measure.seconds(dbt, "build", "--profiles-dir", "build/dev/profiles", cwd=project.root)
     shutil.rmtree(project / "build"), shutil.rmtree(Project.open(project.root, "dev").engine.compiler.parser.folder)
@@ -48,7 +54,12 @@ def bench_publications(project, dbt):
     project.write(projects.layered_dbt(1000))
     opened = Project.open(project.root, "dev")
     graph, path = dags.current(opened), opened.engine.compiler.compiled.path
-    catalog = json.dumps({key: {"columns": {f"c{number}": {"type": "INTEGER"} for number in range(10)}} for key in opened.engine.locations()})
+    catalog = json.dumps(
+        {
+            key: {"columns": {f"c{number}": {"type": "INTEGER"} for number in range(10)}}
+            for key in opened.engine.locations()
+        }
+    )
 
     def timed(work):
         started = time.process_time()

@@ -21,7 +21,12 @@ ROOT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("DAGSHIP_TEST_TOOLS") or user_cache_path("dagship-tests"))
 PATH = [
     str(path)
-    for path in (TOOLS / "conda/bin", "/usr/sbin", TOOLS / "npm/node_modules/.bin", *Path("/usr/lib/postgresql").glob("*/bin"))
+    for path in (
+        TOOLS / "conda/bin",
+        "/usr/sbin",
+        TOOLS / "npm/node_modules/.bin",
+        *Path("/usr/lib/postgresql").glob("*/bin"),
+    )
 ]
 PYENV = os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv"
 IS_STRICT = bool(os.environ.get("DAGSHIP_TEST_STRICT"))

@@ -288,7 +288,9 @@ def rollback(
 
 @app.command()
 def publish(
-    what: Annotated[Literal["package", "datahub", "looker"] | None, typer.Argument(help="Default: all that are configured.")] = None,
+    what: Annotated[
+        Literal["package", "datahub", "looker"] | None, typer.Argument(help="Default: all that are configured.")
+    ] = None,
     env: Env = "local",
     project_dir: Folder = HERE,
 ) -> None:

@@ -29,7 +29,10 @@ class Looker(Section):
     looker_project_id: Text | None = None
     looker_webhook_secret: Text | None = None
     looker_instance_url: str | None = None
-    looker_connection: Annotated[Text | None, Field(description="Looker's connection; default: the project's name")] = None
+    looker_connection: Annotated[Text | None, Field(description="Looker's connection; default: the project's name")] = (
+        None
+    )
     looker_deploy_mode: Annotated[
-        Literal["advanced", "default"], Field(description="advanced deploys the branch; default, Looker's production branch")
+        Literal["advanced", "default"],
+        Field(description="advanced deploys the branch; default, Looker's production branch"),
     ] = "advanced"

@@ -28,7 +28,9 @@ def ingest(given: dict[str, Any], artifacts: dict[str, Any], platform: str, root
         raise BadInput('"sink" is missing', where, "Say where the metadata goes.")
     recipe = {key: value for key, value in given.items() if key not in _NOT_RECIPE}
     # The default, PATCH, reads from a server first.
-    defaults = {"target_platform": platform} | ({} if recipe["sink"].get("type") == "datahub-rest" else {"write_semantics": "OVERRIDE"})
+    defaults = {"target_platform": platform} | (
+        {} if recipe["sink"].get("type") == "datahub-rest" else {"write_semantics": "OVERRIDE"}
+    )
     config = defaults | ((recipe.get("source") or {}).get("config") or {}) | artifacts
     if not (root / config.get("sources_path", "")).is_file():
         config.pop("sources_path", None)
@@ -37,7 +39,9 @@ def ingest(given: dict[str, Any], artifacts: dict[str, Any], platform: str, root
     logging.getLogger("datahub").propagate = False
     with contextlib.chdir(root):
         try:
-            pipeline = Pipeline.create(recipe | {"source": {"type": "dbt", "config": config}}, report_to=None, no_progress=True)
+            pipeline = Pipeline.create(
+                recipe | {"source": {"type": "dbt", "config": config}}, report_to=None, no_progress=True
+            )
             pipeline.run()
             pipeline.raise_from_status()
         except Exception as error:

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from dagship.config.airflow import DagSettings
-from dagship.config.tree import Map
 from dagship.config.times import ONCE
+from dagship.config.tree import Map
 from dagship.errors import BadInput, Where
 from dagship.graph import ids, schedules
 from dagship.graph.model import Dag, Schedule, Task, UpstreamRun
@@ -44,9 +44,20 @@ def sensor_id(run: UpstreamRun, task_id: str | None) -> str:
 def describe(dag: Dag, task_id: str) -> dict[str, Any]:
     """All that another project needs in order to wait for a task. Published packages hold this."""
     schedule = dag.schedule
-    cadence = f"{schedule.cadence.total_seconds():.0f}s" if isinstance(schedule.cadence, timedelta) else schedule.cadence
-    dates = {"start_date": schedule.start.isoformat()} | ({"end_date": schedule.end.isoformat()} if schedule.end else {})
-    return {"dag_id": dag.id, "task_id": task_id, "schedule": cadence, "timezone": schedule.zone, **dates, "catchup": schedule.catchup}
+    cadence = (
+        f"{schedule.cadence.total_seconds():.0f}s" if isinstance(schedule.cadence, timedelta) else schedule.cadence
+    )
+    dates = {"start_date": schedule.start.isoformat()} | (
+        {"end_date": schedule.end.isoformat()} if schedule.end else {}
+    )
+    return {
+        "dag_id": dag.id,
+        "task_id": task_id,
+        "schedule": cadence,
+        "timezone": schedule.zone,
+        **dates,
+        "catchup": schedule.catchup,
+    }
 
 
 def from_description(given: Any, where: Where) -> tuple[UpstreamRun, str | None]:

@@ -26,9 +26,7 @@ class Syncs:
         if general:
             own = {task.id for task in tasks}
             tasks = [
-                task._replace(upstream=task.upstream + general)
-                if own.isdisjoint(task.upstream)
-                else task
+                task._replace(upstream=task.upstream + general) if own.isdisjoint(task.upstream) else task
                 for task in tasks
             ]
         return [task for name, chain in self.chains.items() if name in needed for task in chain] + list(tasks)

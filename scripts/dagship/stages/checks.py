@@ -1,10 +1,10 @@
 """The stages that reach the warehouse: test, dry-run, run and teardown."""
 
-from collections import Counter
 from collections.abc import Sequence
+from typing import get_args
 
 from dagship import log
-from dagship.engines.report import NodesFailed, Report, cost, size
+from dagship.engines.report import NodesFailed, Report, Status, cost, size
 from dagship.errors import count
 from dagship.stages.compile import NO_ENGINE
 from dagship.stages.project import Outcome, Project, skipped
@@ -57,7 +57,11 @@ def _outcome(report: Report) -> Outcome:
         raise NodesFailed(report)
     if not report.results:
         return Outcome(report.note, is_skipped=True, report=report)
-    tally = Counter("not checked" if result.status == "unchecked" else result.status for result in report.results)
+    tally = {
+        status.replace("unchecked", "not checked"): number
+        for status in get_args(Status)
+        if (number := len(report.having(status)))
+    }
     detail = " ".join((", ".join(f"{number:,} {status}" for status, number in tally.items()), report.note)).strip()
     if measured := [result.bytes for result in report.results if result.bytes is not None]:
         detail += f"; {size(sum(measured))}, about {cost(sum(result.dollars for result in report.results))}"

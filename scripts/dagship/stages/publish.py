@@ -65,8 +65,18 @@ def _package(project: Project, engine: "DbtEngine") -> str:
     content = dbt_package.render(engine.manifest, str(engine.project.get("version", "1.0.0")), built.dags)
     files.write_tree(project.build / "package", content)
     config = settings.section("publish", Publish)
-    branch = Branch(*(settings.resolve(getattr(config, key), "publish", key) for key in ("repository", "branch", "username", "email")))
-    commit = git_publisher.publish(branch, content, lambda name, _: name.startswith(f"{engine.manifest.project}/"), _message(project, "the package"))
+    branch = Branch(
+        *(
+            settings.resolve(getattr(config, key), "publish", key)
+            for key in ("repository", "branch", "username", "email")
+        )
+    )
+    commit = git_publisher.publish(
+        branch,
+        content,
+        lambda name, _: name.startswith(f"{engine.manifest.project}/"),
+        _message(project, "the package"),
+    )
     return f"package {f'committed as {commit[:8]}' if commit else 'unchanged'}"
 
 
@@ -74,9 +84,15 @@ def _datahub(project: Project, engine: "DbtEngine") -> str:
     settings = project.settings
     recipe = settings.resolve(free(settings.trees["datahub"]), "datahub")
     results = engine.test_results
-    paths = {"manifest_path": str(engine.compiler.compiled.path), "catalog_path": str(engine.catalog), "run_results_paths": [str(results)] * results.is_file()}
+    paths = {
+        "manifest_path": str(engine.compiler.compiled.path),
+        "catalog_path": str(engine.catalog),
+        "run_results_paths": [str(results)] * results.is_file(),
+    }
     written = datahub.ingest(recipe, paths, engine.compiler.profile.adapter, project.root, settings.where("datahub"))
-    return f"{count(written, 'record')} sent to DataHub" + ("" if results.is_file() else ", without test results since `dagship test` has not run here")
+    return f"{count(written, 'record')} sent to DataHub" + (
+        "" if results.is_file() else ", without test results since `dagship test` has not run here"
+    )
 
 
 def _looker(project: Project, engine: "DbtEngine") -> str:
@@ -99,14 +115,18 @@ def _looker(project: Project, engine: "DbtEngine") -> str:
         ref = f"/branch/{quote(branch.name)}" if config.looker_deploy_mode == "advanced" else ""
         url = f"{value('looker_instance_url').rstrip('/')}/webhooks/projects/{quote(value('looker_project_id'), safe='')}/deploy{ref}"
         secret = secrets.remember(value("looker_webhook_secret", is_needed=False).strip())
-        deploy = partial(http.Service("Looker").call, "POST", url, headers={"X-Looker-Deploy-Secret": secret} if secret else {})
+        deploy = partial(
+            http.Service("Looker").call, "POST", url, headers={"X-Looker-Deploy-Secret": secret} if secret else {}
+        )
     catalog = msgspec.json.decode(engine.catalog.read_bytes())["nodes"]
     content = lookml.render(engine.manifest, catalog, value("looker_connection", is_needed=False) or engine.name)
     files.write_tree(project.build / "lookml", content)
     if deploy is None:
         return f"{count(len(content), 'LookML file')} written"
     header = lookml.header(engine.manifest.project)
-    commit = git_publisher.publish(branch, content, lambda _, data: data.startswith(header), _message(project, "the LookML"))
+    commit = git_publisher.publish(
+        branch, content, lambda _, data: data.startswith(header), _message(project, "the LookML")
+    )
     # Also with no commit: the last call may have failed.
     deploy()
     return f"LookML {f'committed as {commit[:8]}' if commit else 'unchanged'}, and deployed"

@@ -21,7 +21,9 @@ def render(manifest: Manifest, version: str, dags: Sequence[Dag]) -> dict[str, b
         known = {task.id for task in dag.tasks}
         for task in dag.tasks:
             tests = f"{task.group or task.id}.test"
-            last_tasks |= {key: (dag, tests if tests in known else task.id) for key in task.nodes if key not in last_tasks}
+            last_tasks |= {
+                key: (dag, tests if tests in known else task.id) for key in task.nodes if key not in last_tasks
+            }
     places: dict[tuple[str | None, str | None], list[Node]] = {}
     for node in manifest.own_models():
         if node.access != "private":
@@ -32,21 +34,35 @@ def render(manifest: Manifest, version: str, dags: Sequence[Dag]) -> dict[str, b
         name = "_".join(filter(None, (manifest.project, nodes[0].config.database, nodes[0].config.schema)))
         name = re.sub(r"\W", "_", f"{name}_{database}_{schema}" if name in sources else name)
         tables = [_table(node, last_tasks.get(node.unique_id), manifest.dbt_version) for node in nodes]
-        sources[name] = {"name": name} | ({"database": database} if database else {}) | {"schema": schema, "tables": tables}
+        sources[name] = (
+            {"name": name} | ({"database": database} if database else {}) | {"schema": schema, "tables": tables}
+        )
     project = {"name": f"{manifest.project}_sources", "version": version, "config-version": 2}
-    content = {"dbt_project.yml": project, "models/sources.yml": {"version": 2, "sources": [sources[name] for name in sorted(sources)]}}
+    content = {
+        "dbt_project.yml": project,
+        "models/sources.yml": {"version": 2, "sources": [sources[name] for name in sorted(sources)]},
+    }
     return {
-        f"{manifest.project}/{name}": (_HEADER + yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120)).encode()
+        f"{manifest.project}/{name}": (
+            _HEADER + yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120)
+        ).encode()
         for name, values in content.items()
     }
 
 
 def _table(node: Node, built_by: tuple[Dag, str] | None, dbt_version: tuple[int, ...]) -> dict[str, Any]:
-    table: dict[str, Any] = {"name": node.table_name, "identifier": node.alias or node.name} | _described({"description": node.description})
+    table: dict[str, Any] = {"name": node.table_name, "identifier": node.alias or node.name} | _described(
+        {"description": node.description}
+    )
     if built_by:
         meta = {"meta": {"dag": built_by[0].id, waits.UPSTREAM_KEY: waits.describe(*built_by)}}
         table |= {"config": meta} if dbt_version >= (1, 10) else meta
-    columns = [{"name": column["name"]} | _described(column) | ({"data_type": column["data_type"]} if column.get("data_type") else {}) for column in node.described_columns().values()]
+    columns = [
+        {"name": column["name"]}
+        | _described(column)
+        | ({"data_type": column["data_type"]} if column.get("data_type") else {})
+        for column in node.described_columns().values()
+    ]
     return table | ({"columns": columns} if columns else {})
 
 

@@ -132,7 +132,11 @@ class Manifest(Struct):
         return tuple(map(int, re.findall(r"\d+", self.metadata.dbt_version)[:2])) or (1, 11)
 
     def own_models(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.resource_type == "model" and node.is_built and node.package_name == self.project]
+        return [
+            node
+            for node in self.nodes.values()
+            if node.resource_type == "model" and node.is_built and node.package_name == self.project
+        ]
 
     def where(self, node: Node) -> Where:
         package = "" if node.package_name == self.project else f"{self.packages_folder}/{node.package_name}/"

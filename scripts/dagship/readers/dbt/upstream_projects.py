@@ -21,7 +21,11 @@ def find(manifest: Manifest) -> Waits:
             if given := node.all_meta.get(waits.UPSTREAM_KEY):
                 found[key] = waits.from_description(given, manifest.where(node))
             elif "dag" in node.all_meta:
-                log.warn(f"nothing waits for {node.name}: its package names a DAG, but no schedule", manifest.where(node), "Publish that project with dagship.")
+                log.warn(
+                    f"nothing waits for {node.name}: its package names a DAG, but no schedule",
+                    manifest.where(node),
+                    "Publish that project with dagship.",
+                )
     return found
 
 
