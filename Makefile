@@ -30,6 +30,9 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	DAGSHIP_TEST_STRICT=1 $(BIN)/pytest tests/benchmarks -o 'python_files=bench_*.py' -o 'python_functions=bench_*' -qs $(ARGS)
 
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.references
+
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
