@@ -1,8 +1,6 @@
 """Writes the command and key references from the code. `make docs` runs it."""
 
 import json
-import subprocess
-import sys
 import typing
 
 import typer
@@ -16,7 +14,12 @@ _NOTICE = "<!-- Written by `make docs`. -->"
 
 
 def commands():
-    parts = [_NOTICE, "# Commands", "Exit codes: 0 done; 1 a check failed; 2 bad input; 3 an outside service failed; 4 refused as unsafe.", "Each command works alone from a fresh checkout, and takes `--env` (default `local`) and `--project-dir`."]
+    parts = [
+        _NOTICE,
+        "# Commands",
+        "Exit codes: 0 done; 1 a check failed; 2 bad input; 3 an outside service failed; 4 refused as unsafe.",
+        "Each command works alone from a fresh checkout, and takes `--env` (default `local`) and `--project-dir`.",
+    ]
     for name, command in typer.main.get_command(app).commands.items():
         options = [param for param in command.params if param.name not in ("env", "project_dir", "help")]
         lines = [f"- `{_spelling(param)}`: {param.help}" for param in options]
@@ -25,7 +28,7 @@ def commands():
 
 
 def _spelling(param):
-    choices = "|".join(getattr(param.type, "choices", ()))
+    choices = "|".join(_choices(param.type_descriptor.annotation))
     names = " / ".join(name for name in (*param.opts, *param.secondary_opts) if name.startswith("-"))
     return f"{names} {param.metavar or choices}".strip()
 
@@ -46,8 +49,18 @@ def _rows(model, prefix, seen):
     for name, field in model.model_fields.items():
         spellings = model.spellings()[name]
         inner, choices = _inner(field.annotation), _choices(field.annotation)
-        default = "required" if field.is_required() else "" if field.default in (None, [], {}) else f"`{json.dumps(field.default, default=str).strip(chr(34))}`"
-        notes = [field.description, choices and "One of " + ", ".join(f"`{choice}`" for choice in choices), inner in seen and f"Keys as in `{seen[inner]}`"]
+        default = (
+            "required"
+            if field.is_required()
+            else ""
+            if field.default in (None, [], {})
+            else f"`{json.dumps(field.default, default=str).strip(chr(34))}`"
+        )
+        notes = [
+            field.description,
+            choices and "One of " + ", ".join(f"`{choice}`" for choice in choices),
+            inner in seen and f"Keys as in `{seen[inner]}`",
+        ]
         text = ". ".join(filter(None, notes)).replace("<", "&lt;")
         yield f"| {', '.join(f'`{prefix}{spelling}`' for spelling in spellings)} | {default} | {text} |"
         if inner and inner not in seen:
@@ -61,7 +74,11 @@ def keys():
     parts, seen = [_NOTICE, "# Keys"], {}
     for name, (model, patterns) in schemas.FILES.items():
         title = {"metadata": "METADATA.yml", "task": "A task file"}.get(name, f"{name}.yml")
-        parts += [f"## {title}", f"`{patterns[0]}`", "\n".join(["| Key | Default | |", "|---|---|---|", *_rows(model, "", seen)])]
+        parts += [
+            f"## {title}",
+            f"`{patterns[0]}`",
+            "\n".join(["| Key | Default | |", "|---|---|---|", *_rows(model, "", seen)]),
+        ]
     return "\n\n".join(parts) + "\n"
 
 

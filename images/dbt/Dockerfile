@@ -6,13 +6,16 @@ FROM ${BASE_IMAGE}
 ENV PATH=/opt/dbt/bin:$PATH \
     DBT_SEND_ANONYMOUS_USAGE_STATS=false \
     DBT_USE_COLORS=false \
+    DBT_USE_FAST_TEST_EDGES=true \
     PYTHONUNBUFFERED=1
 
 # The base image has no bytecode for the standard library, and a pod could not keep any that it made.
+# With Python's own threshold, a fifth of a task's start goes to collecting garbage while dbt loads its cache.
 COPY requirements.txt /opt/requirements.txt
 RUN python3 -m venv /opt/dbt \
     && pip install --no-cache-dir --prefer-binary --requirement /opt/requirements.txt \
     && python -c "import compileall, re, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2, rx=re.compile('/(tests?|site-packages)/'))" \
+    && echo "import gc; gc.set_threshold(100000)" > "$(python -c "import site; print(site.getsitepackages()[0])")/rare_collections.pth" \
     && useradd --create-home --uid 10001 dbt
 
 ARG PROJECT_DIR=/dbt

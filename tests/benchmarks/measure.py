@@ -1,5 +1,7 @@
 """Side-by-side measurement. A benchmark checks that the work was done; it never fails on a time."""
 
+import json
+import os
 import statistics
 import time
 
@@ -36,7 +38,7 @@ def show(title, figures, unit="s"):
 
 
 _LOAD = """
-import json, resource, sys, time
+import gc, json, resource, sys, time
 import airflow
 try:
     from airflow.dag_processing.dagbag import DagBag
@@ -50,6 +52,8 @@ before, started = megabytes(), time.process_time()
 bag = DagBag(sys.argv[1])
 load, memory = time.process_time() - started, megabytes() - before
 assert not bag.import_errors, bag.import_errors
+# So that neither side pays here for the garbage of its load.
+gc.collect()
 started = time.process_time()
 for dag in bag.dags.values():
     serializer.to_dict(dag)
@@ -60,9 +64,6 @@ print(json.dumps({"load": load, "memory": memory, "serialize": time.process_time
 
 def airflow_load(python, folder, home):
     """CPU to load and serialize a folder, in a fresh process that has imported Airflow."""
-    import json
-    import os
-
     env = os.environ | {
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",

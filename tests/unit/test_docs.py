@@ -7,7 +7,11 @@ from tests.rig.samples import PLAIN_DBT
 from tests.rig.tools import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = {page.name: dict(found) for page in PAGES if (found := re.findall(r"^```\w+ (\S+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))}
+EXAMPLES = {
+    page.name: dict(found)
+    for page in PAGES
+    if (found := re.findall(r"^```\w+ (\S+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+}
 
 
 @pytest.mark.parametrize("path", references.PAGES, ids=lambda path: path.name)
@@ -17,7 +21,9 @@ def test_the_references_are_current(path):
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_a_pages_examples_make_a_valid_project(project, page):
-    engine = {"dataform.md": {"workflow_settings.yaml": "dataformCoreVersion: 3.0.62"}, "yaml-dags.md": {}}.get(page, PLAIN_DBT | {"config/base/dbt.yml": "target: dev"})
+    engine = {"dataform.md": {"workflow_settings.yaml": "dataformCoreVersion: 3.0.62"}, "yaml-dags.md": {}}.get(
+        page, PLAIN_DBT | {"config/base/dbt.yml": "target: dev"}
+    )
     project.write(engine | EXAMPLES[page])
     for env in {name.split("/")[1] for name in EXAMPLES[page] if name.startswith("config/")} - {"base"} or {"local"}:
         assert project.run("validate", "--env", env).err == ""
@@ -25,7 +31,20 @@ def test_a_pages_examples_make_a_valid_project(project, page):
 
 def test_every_link_leads_somewhere():
     def anchors(path):
-        return {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall("^#+ (.*)", path.read_text(), re.MULTILINE))}
+        return {
+            "",
+            *(
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+                for title in re.findall("^#+ (.*)", path.read_text(), re.MULTILINE)
+            ),
+        }
 
-    links = [(page.parent / name, anchor) for page in PAGES for name, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text())]
-    assert len(links) > 20 and [link for link in links if not link[0].exists() or (link[1] and link[1] not in anchors(link[0]))] == []
+    links = [
+        (page.parent / name, anchor)
+        for page in PAGES
+        for name, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text())
+    ]
+    assert (
+        len(links) > 20
+        and [link for link in links if not link[0].exists() or (link[1] and link[1] not in anchors(link[0]))] == []
+    )

@@ -20,9 +20,15 @@ _RENDERED = frozenset(
 )
 # Names that the file defines or imports for itself.
 _OWN_NAMES = frozenset(
-    """add_task cache command dag datetime deepcopy notify os other parameters partial re selection send signature task
+    """add_task cache command dag datetime deepcopy gc notify os other parameters partial re selection send signature task
     task_id timedelta upstream upstream_run PodTask WorkerTask ZoneInfo""".split()
 )
+_MANY_TASKS = 200
+_PAUSE = """\
+# So many new objects would set off a garbage collection of all of Airflow, which takes longer than making them.
+was_collecting = gc.isenabled()
+gc.disable()
+try:"""
 _LINK = """\
 # Edges are set by id: `>>` hashes the whole DAG for each one, which is quadratic.
 for task_id, upstream in UPSTREAM.items():
@@ -173,6 +179,9 @@ class _File:
         loop.append(f"    task.command = COMMANDS[command] + selection{'' if has_spaces else '.split()'}")
         if pods:
             loop += ["    if task_id in PODS:", "        task.pod = POD | PODS[task_id]"]
+        if len(tasks) >= _MANY_TASKS:
+            self.standard.add("import gc")
+            loop = [_PAUSE, *(f"    {line}" for line in loop), "finally:\n    if was_collecting:\n        gc.enable()"]
         yield "\n".join(tables + loop)
 
 
