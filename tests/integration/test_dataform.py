@@ -111,6 +111,23 @@ def test_each_layout_compiles_with_whole_vars_and_errors_at_their_file(project, 
     )
 
 
+def test_a_project_of_core_2_may_assign_to_undeclared_names(project):
+    settings = {
+        "warehouse": "bigquery",
+        "defaultDatabase": "p",
+        "defaultSchema": "d",
+        "assertionSchema": "checks",
+        "defaultLocation": "EU",
+    }
+    project.write(
+        {"dataform.json": json.dumps(settings), "package.json": '{"dependencies": {"@dataform/core": "2.0.1"}}'}
+    )
+    project.write(
+        {"definitions/all.js": 'names = ["a", "b"]\nfor (name of names) publish(name).query("select 1")'}
+    ).run("dags")
+    assert edges(project) == {"a": [], "b": []}
+
+
 def test_a_missing_node_gets_the_install_command(project, monkeypatch):
     project.write(SMALL).run("compile")
     monkeypatch.setenv("PATH", str(project.root))

@@ -200,3 +200,12 @@ def test_a_typed_out_password_is_never_printed(project):
     assert shown(project, "local")["postgres"] == {"password": "*****"}
     project.write({"config/base/postgres.yml": "password: a\npassword: hunter2"})
     assert "hunter2" not in project.run("validate", code=2).text
+
+
+def test_a_variable_that_only_airflow_can_fill_stops_a_run_only_if_dbt_reads_it(project):
+    found = compiler(
+        project.write(BIGQUERY | {"config/base/k8s.yml": "envs: {ALERTS: '{{ var.value.alerts }}'}"}), "dev"
+    )
+    assert variables.for_running(found.settings, found.profile, [])["GCP_DATASET"] == "dev_data"
+    with pytest.raises(BadInput, match="only Airflow can fill in"):
+        variables.for_running(found.settings, found.profile, ["ALERTS"])

@@ -26,7 +26,7 @@ def test_a_reference_keeps_its_type_and_adds_its_dependency(project):
 params:
   table: sales.totals
   extras: ${ task['root/sales/first'].params.extras }
-  size: ${ task["first"].params["size"] }
+  size: ${\xa0task["first"].params["size"]\xa0}
   mine: ${task.params.table} v${ task['first'].params.version } ${ task.params.extras.a[1] | upper }
 sql: |
   select * from ${ task['root/sales/first'].params.table } -- ${HOME} ${X:-y} $${ task.kept } {{ ds }}

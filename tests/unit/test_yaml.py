@@ -63,6 +63,8 @@ LAUGHS = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{
     [
         ("a: 1\nb: 2\na: 3", 3, 'duplicate key "a"'),
         ("a:\n\tb: 1", 2, "tab"),
+        ("a:\xa01\nb: 2", 1, "no-break space"),
+        ("a: 1\nb:\xa02\nc: 3", 2, "no-break space"),
         ("a: 1\nb: {{ env_var('X') }}", 2, "starts with {"),
         ("a: 1\nb: {{ ds }}_x", 2, "starts with {"),
         ("a: 'open\nb: 2\n", 1, "not valid YAML"),

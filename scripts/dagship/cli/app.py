@@ -1,5 +1,7 @@
 """The commands. Each imports its stage only when it runs, so that `--help` and completion stay quick."""
 
+import io
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -336,4 +338,7 @@ def ci(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     app(prog_name="dagship")

@@ -49,7 +49,7 @@ def load(path: Path) -> Map:
             lines = text.split("\n")
             index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
             if not (match := _BARE_SCHEDULE.fullmatch(lines[index])):
-                raise _explain(error, Where(path, index + 1), lines[index]) from None
+                raise _explain(error, Where(path, index + 1), lines) from None
             lines[index] = "{key}'{value}'{rest}".format(**match.groupdict())
             text = "\n".join(lines)
         except yaml.reader.ReaderError as error:
@@ -66,11 +66,15 @@ def try_load(path: Path, problems: list[Problem]) -> Map | None:
         return None
 
 
-def _explain(error: yaml.MarkedYAMLError, where: Where, line: str) -> BadInput:
+def _explain(error: yaml.MarkedYAMLError, where: Where, lines: list[str]) -> BadInput:
+    line = lines[where.line - 1]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return BadInput("a tab is used for indentation", where, "Indent with spaces.")
-    if "\xa0" in line:
-        return BadInput("a no-break space stands where YAML needs a space", where, "Type a plain space.")
+    # The parser reads on past such a space, and fails on a later line.
+    for number, earlier in enumerate(lines[: where.line], 1):
+        if re.match(r" *\xa0|[ \w.-]*[:-]\xa0", earlier):
+            at = Where(where.path, number)
+            return BadInput("a no-break space stands where YAML needs a space", at, "Type a plain space.")
     if re.search(r"[:-] +\{[{%]", line):
         return _needs_quotes(where)
     opened = error.context_mark

@@ -14,7 +14,7 @@ from dagship.graph.drafts import Draft, Index
 MAX_SELF_REFERENCES = 32
 
 # A space after the brace, or one of our names with a path, sets ours apart from a shell's ${HOME}.
-_ANY = re.compile(r"(\$?)\$\{(?=[ \t]+[A-Za-z_]|(?:task|client_cloud|job|vars)[.\[])([^{}\n]{0,2000})(\}?)")
+_ANY = re.compile(r"(\$?)\$\{(?=[^\S\n]+[A-Za-z_]|(?:task|client_cloud|job|vars)[.\[])([^{}\n]{0,2000})(\}?)")
 _STEP = r"""\.\s*(\w+)|\[\s*(?:'([^']*)'|"([^"]*)"|(\d{1,9}))\s*\]"""
 _EXPRESSION = re.compile(rf"\s*(?P<root>[\w-]+)(?P<steps>(?:{_STEP})*)\s*(?P<filters>(?:\|\s*\w+\s*)*)")
 _FILTERS: dict[str, Callable[[Any], str]] = {

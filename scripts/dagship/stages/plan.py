@@ -26,6 +26,7 @@ def run(project: Project, image: str | None = None) -> Outcome:
     if client.has_credentials() and not connections.why_not(project):
         upsert = connections.look(project, survey.state.connections)
     built = graph.read(project, choice.text if choice else None)
-    found = Comparison(project, built, choice, survey, upsert, Overrides()).show()
+    # A merge request's commit may be old; the merge that deploys it will not be.
+    found = Comparison(project, built, choice, survey, upsert, Overrides(allow_older=project.job.is_unreviewed)).show()
     touched = len(found.files.add + found.files.change + found.files.delete)
     return Outcome(f"{count(touched, 'file')} would change" if found.has_changes else "no changes")

@@ -64,7 +64,9 @@ class DataformEngine:
     def _inputs(self) -> str:
         content = stage.content(self.project, self.parser.settings)
         return files.fingerprint(
-            {name: files.sha256(data) for name, data in content.items()}, npm.packages(self.project).parent.name
+            {name: files.sha256(data) for name, data in content.items()},
+            npm.packages(self.project).parent.name,
+            npm.cli_version(self.project),
         )
 
     @cached_property

@@ -4,13 +4,14 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dagship import files, secrets
 from dagship.engines import process
-from dagship.engines.dataform import npm
+from dagship.engines.dataform import implicit_globals, npm
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.project import DataformProject
 from dagship.engines.report import Result, Status
@@ -26,10 +27,28 @@ def content(project: DataformProject, settings: bytes) -> dict[str, bytes]:
     dependencies = dict.fromkeys(project.package["dependencies"], "*") | {
         "@dataform/core": project.package["dependencies"]["@dataform/core"]
     }
-    return project.sources | {
-        project.file.name: settings,
-        "package.json": json.dumps({"dependencies": dependencies}).encode(),
-    }
+    declared = {}
+    if project.core[0] == 2:
+        libraries = [
+            path
+            for name in dependencies
+            if name != "@dataform/core"
+            for path in (npm.packages(project) / name).glob("*.js")
+        ]
+        declared = implicit_globals.declarations(
+            [
+                *(data for name, data in project.sources.items() if name.endswith(".js")),
+                *map(Path.read_bytes, libraries),
+            ]
+        )
+    return (
+        project.sources
+        | declared
+        | {
+            project.file.name: settings,
+            "package.json": json.dumps({"dependencies": dependencies}).encode(),
+        }
+    )
 
 
 def timeouts(project: DataformProject) -> tuple[str, ...]:
@@ -59,11 +78,13 @@ class Stage:
         files.write(self.folder / RUNNER.name, RUNNER.read_bytes())
 
     def compile(self) -> bytes:
-        self.prepare()
         limit = self.project.config.compile_timeout.total_seconds()
         argv = [npm.node(), str(npm.cli(self.project)), "compile", "project", "--json", "--timeout", f"{limit:.0f}s"]
         env = {name: value for name, value in os.environ.items() if not secrets.is_secret(name, value)}
-        done = process.capture(argv, self.folder, env, timeout=limit + 30)
+        # The CLI's time grows with the depth of the project's path, so it compiles a copy close to the root.
+        with tempfile.TemporaryDirectory(prefix="dagship-") as shallow:
+            replace(self, folder=Path(shallow)).prepare()
+            done = process.capture(argv, Path(shallow), env, timeout=limit + 30)
         # CLI 2 prints a log line ahead of the graph.
         if not (start := re.search(r"^\{$", done.output, re.MULTILINE)):
             reason = re.sub(r"\x1b\[[0-9;]*m|\n\s+at .*", "", done.errors or done.output).strip()

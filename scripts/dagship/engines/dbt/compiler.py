@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 from dataclasses import dataclass
@@ -82,7 +83,7 @@ class Compiler:
             private_dir(self.settings, name),
             profile or self.profile,
             variables.filled_for_running(self.settings.vars, self.settings),
-            variables.for_running(self.settings, self.profile) | env,
+            variables.for_running(self.settings, self.profile, self.used_variables) | env,
         )
 
     def warm(self) -> Target:
@@ -158,9 +159,7 @@ class Compiler:
         if not stamp.exists() or stamp.read_text() != self._package_state():
             stamp.unlink(missing_ok=True)
             # Private packages need real secrets, the warehouse's profile needs none.
-            env = variables.for_parsing(self.settings, self.profile, ()) | variables.for_running(
-                self.settings, self.profile
-            )
+            env = variables.for_parsing(self.settings, self.profile, ()) | dict(os.environ)
             parse_vars = variables.filled_for_parsing(self.settings.vars)
             Target(self.program, self.settings.root, stamp.parent, self.profile, parse_vars, env).call("deps")
             stamp.write_text(self._package_state())

@@ -39,7 +39,7 @@ def _joined(settings: Settings, machine: dict[str, str], configured: dict[str, s
     return configured | machine if settings.is_local else machine | configured
 
 
-def for_running(settings: Settings, profile: Profile) -> dict[str, str]:
+def for_running(settings: Settings, profile: Profile, used: Iterable[str]) -> dict[str, str]:
     """The real environment. Credentials are this job's own, not the paths that a pod would have."""
     credentials = {name for name, path, _, _ in profile.variables() if _is_credential(path)}
     configured = {
@@ -48,7 +48,12 @@ def for_running(settings: Settings, profile: Profile) -> dict[str, str]:
         if name != "GOOGLE_APPLICATION_CREDENTIALS"
         and not (name in os.environ and (name in credentials or secrets.is_secret(name)))
     }
-    env = _joined(settings, dict(os.environ), filled_for_running(configured, settings))
+    # What only Airflow can fill in is a mistake only if dbt reads it.
+    read = {*used, *(name for name, *_ in profile.variables())}
+    filled = filled_for_parsing(configured) | filled_for_running(
+        {name: configured[name] for name in read & configured.keys()}, settings
+    )
+    env = _joined(settings, dict(os.environ), filled)
     for name, path, _, _ in profile.variables():
         if name in env and any(map(secrets.is_secret, path)):
             secrets.remember(env[name])

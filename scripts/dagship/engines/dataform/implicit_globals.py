@@ -1,0 +1,18 @@
+"""Projects of core 2 often assign to names that they never declare.
+
+Today's CLIs load every file in strict mode, where that is an error unless the global exists. So it is made to exist.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+
+# Includes are loaded first, in the order of their names.
+_FILE = "includes/A_implicit_globals.js"
+_ASSIGNED = re.compile(rb"(?:^|[;{]|\bfor *\()[ \t]*([A-Za-z_]\w*)(?:\s*=(?![=>])| +(?:in|of) )", re.MULTILINE)
+
+
+def declarations(scripts: Iterable[bytes]) -> dict[str, bytes]:
+    names = {name.decode() for script in scripts for name in _ASSIGNED.findall(script)}
+    code = f"for (const name of {json.dumps(sorted(names))}) if (!(name in global)) global[name] = undefined;\n"
+    return {_FILE: code.encode()} if names else {}
