@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 from dagship.config import yaml_file
 from dagship.config.tree import free
 from dagship.errors import BadInput
+from tests.rig import tools
 
 CLEAN = "owner: Zoë 数据\ndag:\n  schedule: '5 2 * * *'\n  tags: [a, b]\ntext: |\n  one\n  two\n"
 
@@ -84,3 +87,9 @@ def test_a_bad_file_gets_its_line_and_cause(load, text, line, cause):
         load(text)
     (problem,) = error.value.problems
     assert (problem.where.line, cause in problem.message) == (line, True), problem
+
+
+def test_non_latin_values_are_printed_in_an_ascii_locale(project):
+    project.write({"config/base/airflow.yml": "dag: {description: 日本}"})
+    done = tools.run("dagship", "config", env=os.environ | {"PYTHONIOENCODING": "ascii"}, cwd=project.root)
+    assert "\\u65e5\\u672c" in done.stdout

@@ -88,4 +88,5 @@ def capture(
 
 
 def _account(argv: Sequence[str], started: float) -> None:
-    log.logger.debug("ran %s %s in %.2f s", Path(argv[0]).name, " ".join(argv[1:2]), time.perf_counter() - started)
+    verb = next((word for word in argv[1:] if word[:1].isalpha() and " " not in word), "")
+    log.logger.debug("ran %s %s in %.2f s", Path(argv[0]).name, verb, time.perf_counter() - started)

@@ -20,6 +20,12 @@ from dagship.errors import BadInput, DagshipError, Where
 
 PARSE_CACHE = "partial_parse.msgpack"
 _ADAPTER_PACKAGES = {"hana": "dbt-sap-hana-cloud"}
+# dbt spends a quarter of its time looking for garbage among objects that all stay in use.
+_START = """import gc, sys
+gc.set_threshold(200_000)
+sys.path[:] = filter(None, sys.path)
+from dbt.cli.main import cli
+cli(prog_name="dbt")"""
 
 
 def adapter_package(adapter: str) -> str:
@@ -42,6 +48,14 @@ def identity(program: str) -> list[str]:
     real = Path(program).resolve()
     installed = sorted(path.name for path in real.parent.parent.glob("lib/*/site-packages/dbt*.dist-info"))
     return installed or [str(real), str(real.stat().st_mtime)]
+
+
+def _launcher(program: str) -> list[str]:
+    """dbt 1 in a virtual environment starts through that environment's Python; any other dbt starts as it is."""
+    home = Path(program).resolve().parent.parent
+    if (home / "pyvenv.cfg").exists() and any(name.startswith("dbt_core-1.") for name in identity(program)):
+        return [str(home / "bin" / "python"), "-c", _START]
+    return [program]
 
 
 def vars_argument(variables: Mapping[str, Any]) -> tuple[str, ...]:
@@ -74,10 +88,11 @@ class Target:
         env.setdefault("DBT_USE_COLORS", str(sys.stdout.isatty() and not env.get("NO_COLOR")))
         env.setdefault("DBT_LOG_LEVEL_FILE", "info")
         env.setdefault("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
+        env.setdefault("DBT_USE_FAST_TEST_EDGES", "true")
         # Without compiled bytecode every start of dbt takes twice as long.
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         argv = [
-            self.program,
+            *_launcher(self.program),
             *arguments,
             "--project-dir",
             str(project or self.root),
