@@ -1,1 +1,2 @@
 target_type: bigquery
+dbt_version: "1.11"
