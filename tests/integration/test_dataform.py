@@ -43,6 +43,19 @@ def test_the_example_passes_offline_and_a_planted_row_does_not(project):
     assert "definitions/raw/sat_loan.sqlx:1" in project.run("test", code=1).err
 
 
+def test_a_fixtures_ambiguous_date_stays_text(project):
+    project.write(
+        SMALL
+        | {
+            "definitions/days.sqlx": 'config { type: "declaration", schema: "raw" }',
+            "definitions/copied.sqlx": 'config { type: "table", schema: "kept" }\nselect * from ${ref("days")}',
+            "fixtures/days.csv": "typed,plain\n1/5/2026,2026-01-05\n",
+        }
+    ).run("run")
+    with duckdb.connect(project / "build/local/dataform.duckdb") as database:
+        assert database.sql("select typed, month(plain) from kept.copied").fetchall() == [("1/5/2026", 1)]
+
+
 def test_what_duckdb_cannot_judge_is_not_passed(project):
     project.write(SMALL | {"definitions/a.sqlx": 'config { type: "table" }\nselect farm_fingerprint("x") as id'})
     assert "test: skipped, 3 not checked" in project.run("test").out

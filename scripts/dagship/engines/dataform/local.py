@@ -24,6 +24,9 @@ _REAL = re.compile(
     r"Referenced column|does not have a column named|Ambiguous reference|must appear in the GROUP BY|Set operations can only"
 )
 
+# Left to guess, DuckDB reads 1/5/2026 as the first of May. Like BigQuery, this takes only the year first.
+_READ_CSV = "read_csv(?, header = true, dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%d %H:%M:%S')"
+
 
 class _Failed(Exception):
     pass
@@ -158,7 +161,7 @@ class Local:
         ]
         if not (found := [path for name in names if (path := self.graph.root / FIXTURES / name).is_file()]):
             raise _Unchecked(f"there is no {FIXTURES}/{table.name}.csv or .parquet")
-        reader = "read_parquet(?)" if found[0].suffix == ".parquet" else "read_csv(?, header = true)"
+        reader = "read_parquet(?)" if found[0].suffix == ".parquet" else _READ_CSV
         try:
             self.database.execute(
                 f"create or replace table {_name(table)} as from {reader}{' limit 0' * self.is_empty}",
