@@ -23,7 +23,8 @@ def environment(name: str, requirements: Sequence[str], where: Where | None = No
 
 def once(name: str, install: Callable[[Path], None]) -> Path:
     """A folder of the cache that `install` has filled, whole, even if several processes ask at once."""
-    folder = files.cache_dir() / "tools" / name
+    # Installed scripts name their folder, and must outlive a link that led to it.
+    folder = (files.cache_dir() / "tools").resolve() / name
     if not (folder / "ready").exists():
         from filelock import FileLock
 
