@@ -137,6 +137,8 @@ class GitHub:
         self.program = tools.program("act")
         self.mapped = [f"team/dagship@main={kit}"]
         workflow = (kit / ".github/workflows/pipeline.yml").read_text()
+        # act has no protected refs.
+        (kit / ".github/workflows/pipeline.yml").write_text(workflow.replace("github.ref_protected", "true"))
         for verb, script in _ARTIFACTS.items():
             (self.scratch / verb).mkdir()
             (self.scratch / verb / "action.yml").write_text(_STAND_IN + script)
