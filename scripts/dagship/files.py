@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from dagship.errors import BadInput, Refused, Where
 
@@ -19,6 +20,10 @@ def fingerprint(*values: object) -> str:
     return sha256(json.dumps(values, sort_keys=True, default=str).encode())
 
 
+def tree_hash(content: Mapping[str, bytes]) -> str:
+    return fingerprint({name: sha256(data) for name, data in content.items()})
+
+
 def decode(data: bytes) -> str:
     return data.decode(json.detect_encoding(data))
 
@@ -31,6 +36,16 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise BadInput("the file is not UTF-8 or UTF-16", Where(path, line), "Save it as UTF-8.") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        found = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise BadInput(f"not valid JSON: {error.msg}", Where(path, error.lineno)) from None
+    if not isinstance(found, dict):
+        raise BadInput("the file must hold a JSON object", Where(path))
+    return found
 
 
 def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tuple[str, str]]:

@@ -43,6 +43,10 @@ def remember_environment() -> None:
             remember(value)
 
 
+def harmless_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not is_secret(name, value)}
+
+
 def mask(text: str) -> str:
     for value in sorted((value for value in _known if value in text), key=len, reverse=True):
         text = text.replace(value, "*****")

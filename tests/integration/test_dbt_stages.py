@@ -1,4 +1,6 @@
 import os
+import signal
+import subprocess
 from pathlib import Path
 
 import duckdb
@@ -155,3 +157,44 @@ def test_several_dags_are_selected_by_dbt(project):
     assert "'0 * * * *'" in (project / "build/local/dags/often.py").read_text()
     project.write({"config/base/airflow.yml": dags.replace("tag:hourly", "a tag:hourli")})
     assert "airflow.yml:2: dbt: The selection criterion 'tag:hourli'" in project.run("dags", code=2).err
+
+
+def test_a_review_builds_the_very_manifest_that_was_checked(project, monkeypatch):
+    noisy = "{% if not execute %}{{ log('c is parsed', info=true) }}{% endif %} select 1 as id"
+    assert "c is parsed" in project.write(PLAIN_DBT | {"models/c.sql": noisy}).run("compile").out
+    monkeypatch.setenv("DBT_PARTIAL_PARSE", "false")
+    out = project.run("test", "--review", "1").out
+    assert "passed in ci_shop_1_" in out and "c is parsed" not in out
+
+
+def test_a_dbt_outside_a_virtual_environment_gets_a_process_for_each_command(project, dbt, tmp_path, monkeypatch):
+    (wrapper := tmp_path / "bin" / "dbt").parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\necho "$1" >> {tmp_path}/calls\nexec {dbt} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+    assert "passed in ci_shop_1_" in project.write(PLAIN_DBT).run("test", "--review", "1").out
+    assert (tmp_path / "calls").read_text().split() == ["parse", "parse", "run-operation", "build"]
+
+
+def test_an_option_that_dbt_lacks_is_named(project):
+    assert "--nope" in project.write(PLAIN_DBT).run("run", "--", "--nope", code=2).err
+
+
+@pytest.mark.parametrize("is_ctrl_c", [True, False])
+def test_a_stopped_dry_run_cancels_its_query_and_drops_its_schemas(project, postgres, is_ctrl_c):
+    slow = {
+        "models/b.sql": "{{ config(materialized='table') }} select pg_sleep(300)::text, (select 1 from {{ ref('a') }})"
+    }
+    project.write(PLAIN_DBT | postgres.config() | slow)
+    sleeping = "select 1 from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()"
+    with subprocess.Popen(
+        ["dagship", "dry-run", "--env", "dev"],
+        cwd=project.root,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        process_group=0,
+    ) as child:
+        tools.until(lambda: postgres.sql(sleeping), "the slow query")
+        os.killpg(child.pid, signal.SIGINT) if is_ctrl_c else child.terminate()
+        assert (child.stderr.read(), child.wait()) == (b"stopped\n", 130)
+    assert not postgres.sql(sleeping) and not postgres.tables()

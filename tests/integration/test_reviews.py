@@ -41,3 +41,9 @@ def test_a_change_builds_its_descendants_and_leftovers_are_cleared(live, postgre
 def test_a_changed_var_builds_everything(live, postgres):
     tables, ran = built(live.write({"config/dev/dbt.yml": "vars: {n: 2}"}), postgres)
     assert tables == {"a", "b", "c", "d"} and "vars changed" in ran.out
+
+
+def test_an_unchanged_project_is_not_parsed_for_its_review(live, monkeypatch):
+    monkeypatch.setenv("DAGSHIP_DEBUG", "1")
+    ran = live.run("dry-run", "--env", "dev", "--review", "5")
+    assert "nothing has changed" in ran.out and "ran dbt" not in ran.out

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from dagship.graph import order
+from dagship import order
 from tests.rig.samples import IN_PODS, airbyte_files, edges, from_manifest, node, source
 
 EPHEMERAL = {"config": {"materialized": "ephemeral"}}

@@ -234,10 +234,10 @@ def report(
 ) -> None:
     """Comment on the merge request with what the stages found."""
     from dagship.cli import running
-    from dagship.stages import feedback
+    from dagship.stages import report as stage
 
     with running.session(project_dir):
-        running.announce("report", feedback.run(project_dir, env, failed or []))
+        running.announce("report", stage.run(project_dir, env, failed or []))
 
 
 @app.command()

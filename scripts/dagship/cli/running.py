@@ -60,9 +60,9 @@ def attempt(name: str, project_dir: Path, env: str, run: "Callable[[], Outcome]"
 
     def record(status: str, detail: str, report: "Report | None", problems: list[Problem]) -> None:
         if report or current.forge:
-            from dagship.stages import feedback
+            from dagship.stages import records
 
-            feedback.record(project_dir, env, name, status, detail, report, problems)
+            records.write(project_dir, env, name, status, detail, report, problems)
 
     try:
         with logs.folded(current, f"dagship {name}") if name in _NOISY else nullcontext():

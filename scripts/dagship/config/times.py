@@ -119,3 +119,8 @@ def _cron(text: str) -> str:
     except (CroniterError, ValueError):
         raise ValueError(f'"{text}" is not a cron schedule that ever runs. Check each field\'s range.') from None
     return text
+
+
+def in_zone(value: datetime, zone: str) -> datetime:
+    """A moment without an offset is taken to be in the zone."""
+    return value.astimezone(ZoneInfo(zone)) if value.tzinfo else value.replace(tzinfo=ZoneInfo(zone))

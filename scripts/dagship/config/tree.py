@@ -1,7 +1,7 @@
 """Values as they were typed, each with its file and line."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from dagship.errors import Where
@@ -27,6 +27,23 @@ class Map(dict[str, Any]):
     def put(self, key: str, value: object, where: Where) -> None:
         self[key] = value
         self.at[key] = where
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], where: Where) -> "Map":
+        """Values that have only one position among them."""
+        made = cls(where)
+        made.update(values)
+        made.at = dict.fromkeys(values, where)
+        return made
+
+    def only(self, keys: Iterable[str]) -> "Map":
+        kept = Map(self.where)
+        for key in keys:
+            kept[key], kept.at[key] = self[key], self.at[key]
+        return kept
+
+    def without(self, *keys: str) -> "Map":
+        return self.only(key for key in self if key not in keys)
 
 
 class Seq(list[Any]):

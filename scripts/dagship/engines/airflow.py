@@ -1,7 +1,6 @@
 """Loading DAG files in real Airflow."""
 
 import json
-import os
 import re
 import tempfile
 from collections.abc import Mapping
@@ -51,8 +50,8 @@ def _environment(scratch: str, folder: Path) -> dict[str, str]:
     """The user's own Airflow, its database and its secrets stay out of reach."""
     env = {
         name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("AIRFLOW", "PYTHONDONTWRITEBYTECODE")) and not secrets.is_secret(name, value)
+        for name, value in secrets.harmless_environment().items()
+        if not name.startswith(("AIRFLOW", "PYTHONDONTWRITEBYTECODE"))
     }
     return env | {
         "AIRFLOW_HOME": scratch,

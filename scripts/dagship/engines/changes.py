@@ -1,14 +1,14 @@
 """Which nodes a review has to build, and why."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from dagship import log
+from dagship import log, order
+from dagship.order import Edges
 
 # By node, a hash for each aspect of it, such as its SQL. The node "" stands for the whole project.
 Aspects = Mapping[str, Mapping[str, str]]
-Edges = Mapping[str, Collection[str]]
 FILE = "aspects.json"
 _MOST_SHOWN = 50
 
@@ -26,10 +26,8 @@ def since(baseline: Mapping[str, bytes] | None, now: Aspects, parents: Edges) ->
     if whole := _differing(before.get("", {}), now[""]):
         return _everything(parents, f"{whole} changed")
     reasons = {}
-    children: dict[str, list[str]] = {}
-    for name, above in parents.items():
-        for parent in above:
-            children.setdefault(parent, []).append(name)
+    children = order.invert(parents)
+    for name in parents:
         if name not in before:
             reasons[name] = "new"
         elif aspects := _differing(before[name], now[name]):

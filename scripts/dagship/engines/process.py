@@ -1,11 +1,12 @@
 """Starting an outside program, with its output shown as it comes and secrets masked."""
 
 import shutil
+import signal
 import subprocess
-import sys
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ from dagship import log, secrets
 from dagship.errors import BadInput
 
 _KEPT_LINES = 2000
+_SECONDS_TO_STOP = 30
 
 
 class Finished(NamedTuple):
+    """Its texts are not masked, since names are read from them."""
+
     code: int
     output: str
     errors: str = ""
@@ -27,36 +31,49 @@ def require(program: str, fix: str) -> str:
     raise BadInput(f"{program} is not on PATH", fix=fix)
 
 
-def stream(
-    argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None, *, quiet: bool = False, keep_all: bool = False
-) -> Finished:
-    """Run to the end. The result holds the last lines of output and errors together."""
-    started = time.perf_counter()
-    tail: deque[str] = deque(maxlen=None if keep_all else _KEPT_LINES)
+@contextmanager
+def started(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None, stdin: int = subprocess.DEVNULL
+) -> Iterator["subprocess.Popen[str]"]:
+    """Output and errors share one pipe. Any exception stops the program."""
     with subprocess.Popen(
         argv,
         cwd=cwd,
         env=env,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",
     ) as child:
-        assert child.stdout
         try:
-            for line in child.stdout:
-                tail.append(secrets.mask(line))
-                if not quiet:
-                    sys.stdout.write(tail[-1])
-                    sys.stdout.flush()
+            yield child
         except BaseException:
-            # The engine cancels its queries when told to stop, so it gets time to.
-            child.terminate()
-            child.communicate()
+            # On SIGINT dbt and Dataform cancel their queries. SIGTERM would end dbt and leave them running.
+            child.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                child.communicate(timeout=_SECONDS_TO_STOP)
+            child.kill()
             raise
-    _account(argv, started)
-    return Finished(child.returncode, "".join(tail))
+
+
+def follow(lines: Iterable[str], *, quiet: bool, keep_all: bool) -> str:
+    """Show the lines as they come, and return the last of them."""
+    tail: deque[str] = deque(maxlen=None if keep_all else _KEPT_LINES)
+    for line in lines:
+        tail.append(line)
+        if not quiet:
+            print(secrets.mask(line), end="", flush=True)
+    return "".join(tail)
+
+
+def stream(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None, *, quiet: bool = False, keep_all: bool = False
+) -> Finished:
+    """Run to the end. The result holds output and errors together."""
+    with timed(argv), started(argv, cwd, env) as child:
+        output = follow(child.stdout or (), quiet=quiet, keep_all=keep_all)
+    return Finished(child.returncode, output)
 
 
 def capture(
@@ -67,26 +84,28 @@ def capture(
     timeout: float | None = None,
     stdin: str = "",
 ) -> Finished:
-    """Run to the end in silence. The result holds all output, unmasked, and errors apart."""
-    started = time.perf_counter()
+    """Run to the end in silence. The result holds output and errors apart."""
     try:
-        done = subprocess.run(
-            argv,
-            cwd=cwd,
-            env=env,
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=timeout,
-            check=False,
-        )
+        with timed(argv):
+            done = subprocess.run(
+                argv,
+                cwd=cwd,
+                env=env,
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=timeout,
+                check=False,
+            )
     except subprocess.TimeoutExpired:
         return Finished(124, "", f"no answer in {timeout:.0f} s")
-    _account(argv, started)
-    return Finished(done.returncode, done.stdout, secrets.mask(done.stderr))
+    return Finished(done.returncode, done.stdout, done.stderr)
 
 
-def _account(argv: Sequence[str], started: float) -> None:
+@contextmanager
+def timed(argv: Sequence[str]) -> Iterator[None]:
+    begun = time.perf_counter()
+    yield
     verb = next((word for word in argv[1:] if word[:1].isalpha() and " " not in word), "")
-    log.logger.debug("ran %s %s in %.2f s", Path(argv[0]).name, verb, time.perf_counter() - started)
+    log.logger.debug("ran %s in %.2f s", f"{Path(argv[0]).name} {verb}".strip(), time.perf_counter() - begun)

@@ -4,7 +4,6 @@ import keyword
 import re
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from dagship.config import times
 from dagship.config.tree import Bare, Map, free
@@ -29,23 +28,17 @@ def of(node: Draft) -> tuple[str, dict[str, Any]]:
         )
     if data.get("task_id", node.id) != node.id and not node.subject:
         raise BadInput("a task's id is its file's name", data.at["task_id"], "Rename the file, and remove task_id.")
-    given = Map(data.where)
-    for key in data:
-        if key in own and key not in _OURS and not key.startswith("x-"):
-            given.put(key, data[key], data.at[key])
+    given = data.only(key for key in data if key in own and key not in _OURS and not key.startswith("x-"))
     return _import_path(data["operator"], data.at["operator"]), typed(given, node.folder.dag.schedule.zone)
 
 
 def typed(given: Map, zone: str) -> dict[str, Any]:
     arguments = {key: _untyped(key, value, given.at[key]) for key, value in given.items()}
     if keys := _TYPED & given.keys():
-        known = Map(given.where)
-        for key in keys:
-            known.put(key, given[key], given.at[key])
-        arguments |= TaskFile.read(known).given()
+        arguments |= TaskFile.read(given.only(keys)).given()
     for key, value in arguments.items():
         if isinstance(value, datetime):
-            arguments[key] = value.astimezone(ZoneInfo(zone)) if value.tzinfo else value.replace(tzinfo=ZoneInfo(zone))
+            arguments[key] = times.in_zone(value, zone)
     return arguments
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from dagship import order
 from dagship.errors import Problem, nearest
-from dagship.graph import order
 from dagship.graph.model import Dag
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from dagship.config.tree import free
 from dagship.errors import Where
-from dagship.graph.model import ENGINE, Dag, Task, UpstreamRun
+from dagship.graph.model import ENGINE, Dag, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def whole(dags: Sequence[Dag], nodes: Sequence[Item], loads: Mapping[str, Sequen
             return [key for key in task.nodes if key in items] or [
                 key for name in task.upstream for key in tasks[dag_id, name].nodes if key in items
             ]
-        if (run := _waited_for(task)) and (other := by_id.get(run.dag_id)):
+        if (run := task.waits_for) and (other := by_id.get(run.dag_id)):
             if target := task.arguments["external_task_id"]:
                 return shown_as(other.id, target)
             followed = {name for inner in other.tasks for name in inner.upstream}
@@ -52,17 +52,12 @@ def whole(dags: Sequence[Dag], nodes: Sequence[Item], loads: Mapping[str, Sequen
                     items[key] = replace(
                         items[key], parents=items[key].parents + above, dags=(*items[key].dags, dag.id)
                     )
-            elif not ((run := _waited_for(task)) and run.dag_id in by_id):
+            elif not ((run := task.waits_for) and run.dag_id in by_id):
                 item = _of_task(dag, task, tuple(key for name in task.upstream for key in shown_as(dag.id, name)))
                 items[item.id] = item
                 for key in loads.get(task.id, ()) if dag.engine else ():
                     items[key] = replace(items[key], parents=(*items[key].parents, item.id))
     return list(items.values())
-
-
-def _waited_for(task: Task) -> UpstreamRun | None:
-    run = task.arguments.get("execution_date_fn")
-    return run if isinstance(run, UpstreamRun) else None
 
 
 def _of_task(dag: Dag, task: Task, parents: tuple[str, ...]) -> Item:
@@ -77,7 +72,7 @@ def _of_task(dag: Dag, task: Task, parents: tuple[str, ...]) -> Item:
         "airbyte"
         if ".airbyte." in task.operator
         else "wait"
-        if _waited_for(task)
+        if task.waits_for
         else "job"
         if dag.path.startswith("jobs/")
         else "task"

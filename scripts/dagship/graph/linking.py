@@ -3,9 +3,10 @@
 from dataclasses import replace
 from datetime import datetime
 
+from dagship import order
 from dagship.config.tree import Seq
 from dagship.errors import BadInput, Problem, Where, collect
-from dagship.graph import arguments, order, waits
+from dagship.graph import arguments, waits
 from dagship.graph.drafts import Draft, Folder, Index
 from dagship.graph.model import Dag, Task, UpstreamRun
 
@@ -68,7 +69,7 @@ def _is_beside(node: Draft, need: Draft | Folder) -> bool:
 
 
 def _edge(node: Draft, need: Draft | Folder, sensors: dict[str, Task], now: datetime) -> str:
-    if isinstance(need, Draft) and need.folder is node.folder:
+    if isinstance(need, Draft) and _is_beside(node, need):
         return need.id
     upstream, task_id = (need.folder.dag, need.id) if isinstance(need, Draft) else (need.dag, None)
     if (key := _key(need)) not in sensors:

@@ -29,7 +29,7 @@ def keep(dags: Sequence[Dag], live: Dates) -> list[Dag]:
                 schedules[dag.id] = replace(schedule, start=moment) if key == "start" else replace(schedule, end=moment)
 
     def rescheduled(task: Task) -> Task:
-        if isinstance(run := task.arguments.get("execution_date_fn"), UpstreamRun) and run.dag_id in schedules:
+        if (run := task.waits_for) and run.dag_id in schedules:
             return task._replace(
                 arguments={**task.arguments, "execution_date_fn": UpstreamRun(run.dag_id, schedules[run.dag_id])}
             )

@@ -35,6 +35,16 @@ class Task(NamedTuple):
     def command(self) -> tuple[str, ...]:
         return self.program + self.selection
 
+    @property
+    def tests_id(self) -> str:
+        """The id that an engine task's tests have where they run apart."""
+        return f"{self.group or self.id}.test"
+
+    @property
+    def waits_for(self) -> "UpstreamRun | None":
+        run = self.arguments.get("execution_date_fn")
+        return run if isinstance(run, UpstreamRun) else None
+
 
 @dataclass(frozen=True)
 class Schedule:

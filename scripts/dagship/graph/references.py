@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
+from dagship import order
 from dagship.config.tree import Map, Seq, free, leaves
-from dagship.config.yaml_file import MAX_BYTES, MAX_DEPTH
+from dagship.config.yaml_builder import MAX_BYTES, MAX_DEPTH
 from dagship.errors import BadInput, Problem, Where, collect, nearest
-from dagship.graph import order
 from dagship.graph.drafts import Draft, Index
 
 MAX_SELF_REFERENCES = 32

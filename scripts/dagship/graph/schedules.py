@@ -2,8 +2,8 @@
 
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
+from dagship.config.times import in_zone
 from dagship.errors import BadInput, Where
 from dagship.graph.model import Schedule
 
@@ -20,11 +20,7 @@ def take(arguments: dict[str, Any], default_args: dict[str, Any], where: Where) 
         arguments.pop(key, None)
     if catchup and cadence and start is None:
         raise BadInput("a DAG that catches up needs a start_date", where, "Add one, or turn catching up off.")
-    start, end = _in_zone(start or DEFAULT_START, zone), end and _in_zone(end, zone)
+    start, end = in_zone(start or DEFAULT_START, zone), end and in_zone(end, zone)
     if end and end < start:
         raise BadInput("end_date lies before start_date", where, "Correct one of them.")
     return Schedule(cadence, zone, start, end, catchup and cadence is not None)
-
-
-def _in_zone(moment: datetime, zone: str) -> datetime:
-    return moment.astimezone(ZoneInfo(zone)) if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))

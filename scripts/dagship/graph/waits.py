@@ -63,9 +63,7 @@ def describe(dag: Dag, task_id: str) -> dict[str, Any]:
 def from_description(given: Any, where: Where) -> tuple[UpstreamRun, str | None]:
     if not isinstance(given, dict) or not given.get("dag_id"):
         raise BadInput(f"{UPSTREAM_KEY} needs a dag_id", where)
-    tree = Map(where)
-    for key in given.keys() & DagSettings.model_fields.keys():
-        tree.put(key, given[key], where)
+    tree = Map.of({key: given[key] for key in given.keys() & DagSettings.model_fields.keys()}, where)
     return UpstreamRun(given["dag_id"], schedules.take(DagSettings.read(tree).given(), {}, where)), given.get("task_id")
 
 

@@ -3,13 +3,13 @@
 from functools import partial
 from pathlib import PurePosixPath
 
-from dagship import log
+from dagship import log, order
 from dagship.config.settings import Settings
 from dagship.engines.dataform import stage
 from dagship.engines.dataform.engine import DataformEngine
 from dagship.engines.dataform.graph import Compiled
 from dagship.errors import BadInput, Where, count, nearest, some
-from dagship.graph import ids, order, templating
+from dagship.graph import ids, templating
 from dagship.graph.lineage import Item
 from dagship.graph.model import ENGINE, Pods, Task, Worker
 from dagship.readers import engine_dag, ingestion, pods

@@ -13,7 +13,7 @@ from dagship.delivery.releases.record import Outline, Release
 from dagship.delivery.releases.survey import FileChanges, Survey
 from dagship.errors import Problem, Refused
 from dagship.graph.model import Worker
-from dagship.stages import connections, dags, images, publish
+from dagship.stages import connections, dags, image_choice, publish
 from dagship.stages.graph import Graph
 from dagship.stages.project import Project
 
@@ -32,7 +32,7 @@ class Overrides:
 class Comparison:
     project: Project
     unfilled: Graph
-    image: images.Choice | None
+    image: image_choice.Choice | None
     survey: Survey
     upsert: "Upsert | None"
     overrides: Overrides

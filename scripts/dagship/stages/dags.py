@@ -7,7 +7,7 @@ from pathlib import Path
 from dagship import files
 from dagship.errors import BadInput, count
 from dagship.graph import lineage
-from dagship.stages import connection_ids, graph, images
+from dagship.stages import connection_ids, graph, image_choice
 from dagship.stages.graph import Graph
 from dagship.stages.project import Outcome, Project
 from dagship.writers import graph_json
@@ -58,7 +58,7 @@ def _clean_up(project: Project) -> Outcome:
 
 def current(project: Project, manifest: Path | None = None, image: str | None = None) -> Graph:
     """The graph with the image and ids that earlier stages recorded."""
-    choice = images.choose(project, image, has_engine=manifest is None)
+    choice = image_choice.choose(project, image, has_engine=manifest is None)
     built = graph.read(project, choice.text if choice else None, manifest)
     if not built.dags and not built.handwritten:
         raise BadInput("the project has no DAG", fix="Add one under dags/ or jobs/.")

@@ -12,7 +12,7 @@ from dagship.delivery.releases.record import Archive, Record, Release
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import Refused, count
 from dagship.graph import live_dates
-from dagship.stages import connection_ids, connections, dags, graph, images
+from dagship.stages import connection_ids, connections, dags, graph, image_choice
 from dagship.stages.comparison import Comparison, Overrides
 from dagship.stages.project import Outcome, Project
 
@@ -21,10 +21,10 @@ def run(project: Project, image: str | None, overrides: Overrides) -> Outcome:
     site = project.require_site()
     if not project.is_scratch or not connections.why_not(project):
         project.refuse_unreviewed("deploy")
-    choice = images.choose(project, image)
+    choice = image_choice.choose(project, image)
     built = graph.read(project, choice.text if choice else None)
-    if choice and images.uses_registry(project):
-        choice = images.confirm(project, choice, must_exist=True)
+    if choice and image_choice.uses_registry(project):
+        choice = image_choice.confirm(project, choice, must_exist=True)
         built = built.with_image(choice.text)
 
     def compare() -> Comparison:
@@ -84,7 +84,7 @@ def _apply(found: Comparison, require_lock: Callable[[], None]) -> Outcome:
         commit=project.commit or (old.commit if old else None),
         releases=releases,
     )
-    tags = (*release.image_tags, *images.commit_tags(project)) if release.image_tags else ()
+    tags = (*release.image_tags, *image_choice.commit_tags(project)) if release.image_tags else ()
     apply.switch(found.survey, found.files, found.content, new, archive, require_lock, lambda: move_tags(release, tags))
     uploaded = count(len(found.files.add + found.files.change), "file")
     return Outcome(
@@ -95,7 +95,10 @@ def _apply(found: Comparison, require_lock: Callable[[], None]) -> Outcome:
 def _release(found: Comparison, number: int) -> Release:
     project, image = found.project, found.image
     is_ours = (
-        image and image.is_pinned and images.uses_registry(project) and images.is_in_own_repository(project, image)
+        image
+        and image.is_pinned
+        and image_choice.uses_registry(project)
+        and image_choice.is_in_own_repository(project, image)
     )
     return Release(
         id=number,
@@ -104,7 +107,7 @@ def _release(found: Comparison, number: int) -> Release:
         commit=project.commit.sha if project.commit else None,
         image=image.text if image else None,
         image_name=image.name if image else None,
-        image_tags=images.live_tags(project) if is_ours else [],
+        image_tags=image_choice.live_tags(project) if is_ours else [],
         connections=found.ids,
         engine=project.engine.fingerprint() if project.engine else None,
         dates=live_dates.of(found.graph.dags),

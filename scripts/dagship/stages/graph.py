@@ -95,7 +95,7 @@ def _engine_piece(project: Project, image: str | None, manifest: Path | None) ->
             if syncs
             else []
         )
-    if not manifest and not (project.root / "dbt_project.yml").is_file():
+    if not manifest and not project.is_dbt:
         from dagship.engines.dataform.engine import DataformEngine
         from dagship.readers import dataform
 
@@ -105,7 +105,7 @@ def _engine_piece(project: Project, image: str | None, manifest: Path | None) ->
     from dagship.engines.dbt.engine import DbtEngine
     from dagship.readers.dbt import dags
 
-    engine = project.engine if (project.root / "dbt_project.yml").is_file() else None
+    engine = project.engine if project.is_dbt else None
     assert engine is None or isinstance(engine, DbtEngine)
     if manifest:
         loaded = manifests.load(manifest, project.root, engine.name if engine else None)

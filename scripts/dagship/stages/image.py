@@ -9,17 +9,17 @@ from dagship.delivery.images.job import Job
 from dagship.delivery.images.registry import Registry
 from dagship.errors import BadInput, ServiceFailed
 from dagship.forge import login
-from dagship.stages import images
+from dagship.stages import image_choice
 from dagship.stages.project import Outcome, Project, skipped
 
 
 def run(project: Project, builder: str = "auto", *, push: bool = True) -> Outcome:
     folder = project.build / "image"
-    if not images.is_ours_to_build(project):
+    if not image_choice.is_ours_to_build(project):
         reason = "the image is built elsewhere" if project.settings.image.repository else "no image is configured"
         kaniko.nothing_to_build(folder, reason)
         return skipped(reason)
-    job = images.job(project, push=push and images.uses_registry(project) and not project.job.is_unreviewed)
+    job = image_choice.job(project, push=push and image_choice.uses_registry(project) and not project.job.is_unreviewed)
     for name in (kaniko.SCRIPT, kaniko.BUILT):
         (folder / name).unlink(missing_ok=True)
     if job.push and (digest := Registry(job.name).digest(str(job.name.tag))):

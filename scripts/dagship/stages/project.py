@@ -60,8 +60,12 @@ class Project:
         )
 
     @property
+    def is_dbt(self) -> bool:
+        return (self.root / "dbt_project.yml").is_file()
+
+    @property
     def has_engine(self) -> bool:
-        return bool(self._dataform_file) or (self.root / "dbt_project.yml").is_file()
+        return self.is_dbt or bool(self._dataform_file)
 
     @property
     def has_project(self) -> bool:
@@ -70,7 +74,7 @@ class Project:
 
     @cached_property
     def engine(self) -> "Engine | None":
-        if (self.root / "dbt_project.yml").is_file():
+        if self.is_dbt:
             from dagship.engines.dbt.engine import DbtEngine
 
             return DbtEngine(self.settings)

@@ -8,7 +8,7 @@ from dagship.delivery.releases import apply, guards
 from dagship.delivery.releases.record import Record, Release
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import BadInput, Refused, count
-from dagship.stages import deploy, images
+from dagship.stages import deploy, image_choice
 from dagship.stages.project import Outcome, Project
 
 
@@ -17,8 +17,10 @@ def run(project: Project, to: str | None) -> Outcome:
     if not project.is_scratch:
         project.refuse_unreviewed("roll back")
     release = _choose(site.state().record, to)
-    if release.image and "@" in release.image and images.uses_registry(project):
-        images.confirm(project, images.Choice(release.image, Reference.parse(release.image)), must_exist=True)
+    if release.image and "@" in release.image and image_choice.uses_registry(project):
+        image_choice.confirm(
+            project, image_choice.Choice(release.image, Reference.parse(release.image)), must_exist=True
+        )
     content = site.archive(release, "files").files
     with site.locked() as require_lock:
         survey = Survey.of(site)

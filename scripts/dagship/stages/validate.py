@@ -9,7 +9,7 @@ from dagship.delivery.airbyte import wanted
 from dagship.delivery.releases.site import Site
 from dagship.errors import BadInput, CheckFailed, Problem, collect, count
 from dagship.readers import engine_dag, handwritten, ingestion
-from dagship.stages import graph, images
+from dagship.stages import graph, image_choice
 from dagship.stages.project import Outcome, Project
 
 
@@ -48,4 +48,4 @@ def _destinations(project: Project) -> None:
     if "{{" not in f"{settings.airflow.dags_path}{settings.airflow.state_path}":
         Site.of(settings, "")
     if settings.image.repository and "{{" not in settings.image.repository:
-        images.named(project, "hash")
+        image_choice.named(project, "hash")

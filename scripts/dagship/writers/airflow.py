@@ -99,7 +99,7 @@ class _File:
             self.standard.add("from functools import partial")
             yield f"FAILURE_HANDLERS = {block(handler_table(self.dag))}"
             yield snippet("notify")
-        if any(isinstance(task.arguments.get("execution_date_fn"), UpstreamRun) for task in self.dag.tasks):
+        if any(task.waits_for for task in self.dag.tasks):
             yield snippet("upstream_run")
         if any(map(_may_have_other_keys, self.dag.tasks)):
             self.standard |= {"from functools import cache", "from inspect import signature"}

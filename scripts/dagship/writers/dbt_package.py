@@ -20,10 +20,8 @@ def render(manifest: Manifest, version: str, dags: Sequence[Dag]) -> dict[str, b
     for dag in dags:
         known = {task.id for task in dag.tasks}
         for task in dag.tasks:
-            tests = f"{task.group or task.id}.test"
-            last_tasks |= {
-                key: (dag, tests if tests in known else task.id) for key in task.nodes if key not in last_tasks
-            }
+            last = task.tests_id if task.tests_id in known else task.id
+            last_tasks |= {key: (dag, last) for key in task.nodes if key not in last_tasks}
     places: dict[tuple[str | None, str | None], list[Node]] = {}
     for node in manifest.own_models():
         if node.access != "private":

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from dagship.delivery.airbyte.api import FIXED, FieldChange, compare
+from dagship.delivery.airbyte.comparison import FIXED, FieldChange, compare
 from dagship.delivery.airbyte.wanted import Wanted
 
 

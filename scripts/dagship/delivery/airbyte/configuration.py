@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from dagship.delivery.airbyte.api import Api, matching, overlay, stream_label
+from dagship.delivery.airbyte.api import Api
+from dagship.delivery.airbyte.comparison import matching, overlay, stream_label
 from dagship.delivery.airbyte.wanted import Json, Wanted
 from dagship.errors import BadInput
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dagship import http
-from dagship.delivery.airbyte.api import FIXED, Api, FieldChange, compare
+from dagship.delivery.airbyte.api import Api
 from dagship.delivery.airbyte.changes import Change, Known, with_left
 from dagship.delivery.airbyte.client import NO_ROUTE, Client, lacks_route
+from dagship.delivery.airbyte.comparison import FIXED, FieldChange, compare
 from dagship.delivery.airbyte.configuration import ConfigurationApi
 from dagship.delivery.airbyte.public import PublicApi
 from dagship.delivery.airbyte.wanted import Json, Wanted, identity

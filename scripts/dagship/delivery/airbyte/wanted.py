@@ -64,23 +64,23 @@ def check(settings: Settings) -> None:
             problems.append(
                 Problem(f"{item.key} and {other.key} have one name, source and destination", item.where, "Rename one.")
             )
-    if wanted and (server := _server(settings))[0]:
+    if wanted and (server := _server(settings)):
         for env in sorted(layers.environments(settings.root) - {layers.BASE, settings.env}):
             sibling = config.load(settings.root, env, [])
             for other in as_typed(sibling) if _server(sibling) == server else ():
                 if (
                     (ours := seen.get(other.identity))
                     and ours.body != other.body
-                    and "{{" not in str(server + other.identity)
+                    and "{{" not in str((server, other.identity))
                 ):
                     message = f"{settings.env} and {env} resolve {ours.key} to one connection, with different settings"
                     problems.append(Problem(message, ours.where, "Give each its own name, destination or server."))
     BadInput.raise_all(problems)
 
 
-def _server(settings: Settings) -> tuple[str]:
+def _server(settings: Settings) -> str:
     """A source lies in one workspace, so the workspace adds nothing to a connection's identity."""
-    return (((settings.airbyte and settings.airbyte.airbyte_url) or "").rstrip("/").lower(),)
+    return ((settings.airbyte and settings.airbyte.airbyte_url) or "").rstrip("/").lower()
 
 
 def _faults(settings: Settings, item: Wanted) -> Iterator[Problem]:

@@ -1,6 +1,5 @@
 """An image's build context, and the name that its content gives it."""
 
-import hashlib
 import os
 import re
 from dataclasses import dataclass, field
@@ -36,10 +35,9 @@ class Context:
 
     @cached_property
     def hash(self) -> str:
-        digest = hashlib.sha256(files.fingerprint(self.build_args, self.labels, sorted(self.executable)).encode())
-        for name, data in sorted(self.files.items()):
-            digest.update(b"%s\0%d\0%s" % (os.fsencode(name), len(data), data))
-        return digest.hexdigest()[:24]
+        return files.fingerprint(files.tree_hash(self.files), self.build_args, self.labels, sorted(self.executable))[
+            :24
+        ]
 
     def write(self, folder: Path) -> None:
         files.write_tree(folder, self.files)

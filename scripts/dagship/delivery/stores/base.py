@@ -1,5 +1,6 @@
 """The contract of a place that holds files. Every write and delete is conditional."""
 
+import base64
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -31,6 +32,11 @@ class Conflict(Refused):
 
 def md5(data: bytes) -> str:
     return hashlib.md5(data, usedforsecurity=False).hexdigest()
+
+
+def md5_header(data: bytes) -> str:
+    """The service refuses an upload that does not match this."""
+    return base64.b64encode(bytes.fromhex(md5(data))).decode()
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -18,7 +18,7 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 from requests import RequestException
 from requests.adapters import HTTPAdapter
 
-from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5
+from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5_header
 from dagship.engines import google
 from dagship.errors import ServiceFailed
 
@@ -64,8 +64,7 @@ class Gcs(Store):
 
     def _put(self, name: str, data: bytes, version: str | None) -> str | None:
         blob = self._bucket.blob(self._prefix + name)
-        # The service refuses an upload that does not match this.
-        blob.md5_hash = base64.b64encode(bytes.fromhex(md5(data))).decode()
+        blob.md5_hash = md5_header(data)
         kind = mimetypes.types_map.get(os.path.splitext(name)[1], "text/plain")
         with self._failures():
             try:

@@ -1,6 +1,5 @@
 """Amazon S3."""
 
-import base64
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -8,7 +7,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5
+from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5_header
 from dagship.errors import ServiceFailed
 
 _NOT_AS_EXPECTED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -48,7 +47,7 @@ class S3(Store):
 
     def _put(self, name: str, data: bytes, version: str | None) -> str | None:
         condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
-        checksum = base64.b64encode(bytes.fromhex(md5(data))).decode()
+        checksum = md5_header(data)
         with suppress(_NotAsExpected), self._failures():
             reply = self._client.put_object(
                 Bucket=self._bucket, Key=self._prefix + name, Body=data, ContentMD5=checksum, **condition

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from dagship import files
 from dagship.engines import changes, google
-from dagship.engines.bigquery import BigQuery, Statement
+from dagship.engines.bigquery import BigQuery
+from dagship.engines.bigquery_dry_run import Statement
 from dagship.engines.changes import Changes
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.project import DataformProject
@@ -16,7 +17,7 @@ from dagship.errors import BadInput, Where
 
 def client(project: DataformProject) -> BigQuery:
     path = project.root / ".df-credentials.json"
-    own = json.loads(path.read_bytes()) if path.is_file() else {}
+    own = files.read_json(path) if path.is_file() else {}
     if not (billed := own.get("projectId") or project.setting("project")):
         raise BadInput("the project names no Google project", Where(project.file), "Set `project` in dataform.yml.")
     return BigQuery(

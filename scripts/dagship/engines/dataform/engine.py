@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dagship import files, log
+from dagship import files, log, order
 from dagship.config import jinja
 from dagship.config.settings import Settings
 from dagship.engines import changes
@@ -62,9 +62,8 @@ class DataformEngine:
 
     @cached_property
     def _inputs(self) -> str:
-        content = stage.content(self.project, self.parser.settings)
         return files.fingerprint(
-            {name: files.sha256(data) for name, data in content.items()},
+            files.tree_hash(stage.content(self.project, self.parser.settings)),
             npm.packages(self.project).parent.name,
             npm.cli_version(self.project),
         )
@@ -153,7 +152,7 @@ class DataformEngine:
         chosen = {key for key in found.reasons if live.actions[key].runs}
         # Unchanged actions are checked too, since one whose live table is missing gets built.
         unchecked: list[Result] = cloud.check_inside(
-            review, in_review, (twins[key] for key in _with_parents(live, chosen) if live.actions[key].runs)
+            review, in_review, (twins[key] for key in order.reach(live.parents, chosen) if live.actions[key].runs)
         )
         client = cloud.client(self.project)
         cloud.drop(client, review, {action.target.database for action in in_review.actions.values() if action.runs})
@@ -168,14 +167,14 @@ class DataformEngine:
     def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
         if self.is_on_duckdb:
             return Report(self._local(is_empty=True).build(), note=_NOT_BIGQUERY)
-        from dagship.engines import bigquery
+        from dagship.engines import bigquery_dry_run
         from dagship.engines.dataform import cloud
 
         # Never `dataform run --dry-run`: it exits 0 on broken SQL, and one beta of it built real tables.
         if not (statements := cloud.statements(self.graph, cloud.changed(self.graph, baseline))):
             return Report([], note=NOTHING_CHANGED)
         return Report(
-            bigquery.dry_run(cloud.client(self.project), statements, self.settings.dataform), note="on BigQuery"
+            bigquery_dry_run.check(cloud.client(self.project), statements, self.settings.dataform), note="on BigQuery"
         )
 
     def run(self, arguments: Sequence[str]) -> Report:
@@ -224,12 +223,3 @@ class DataformEngine:
             f"build/dataform/{name.replace('packages/', 'project/node_modules/', 1) if name.startswith('packages/') else name}": data
             for name, data in self.runtime().files.items()
         }
-
-
-def _with_parents(compiled: Compiled, keys: set[str]) -> set[str]:
-    found = list(keys)
-    seen = set(keys)
-    for key in found:
-        found += (new := set(compiled.parents[key]) - seen)
-        seen |= new
-    return seen

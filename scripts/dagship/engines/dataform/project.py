@@ -39,7 +39,7 @@ class DataformProject:
     @cached_property
     def _declared(self) -> dict[str, Any]:
         if self.file.name == OLD:
-            return _json_object(self.file)
+            return files.read_json(self.file)
         tree = yaml_file.load(self.file)
         return {
             key: map_text(value, str)
@@ -51,7 +51,7 @@ class DataformProject:
     @cached_property
     def package(self) -> dict[str, Any]:
         """package.json. One is made for a project that names its core in its settings, or the CLI would run npm each time."""
-        found = _json_object(self.root / "package.json") if (self.root / "package.json").is_file() else {}
+        found = files.read_json(self.root / "package.json") if (self.root / "package.json").is_file() else {}
         dependencies = dict(found.get("dependencies") or {})
         if core := self._declared.get("dataformCoreVersion"):
             dependencies[CORE] = core
@@ -91,13 +91,3 @@ class DataformProject:
             files.require_inside(path, self.root)
             found[path.name] = path.read_bytes()
         return found
-
-
-def _json_object(path: Path) -> dict[str, Any]:
-    try:
-        found = json.loads(files.read_text(path))
-    except json.JSONDecodeError as error:
-        raise BadInput(f"not valid JSON: {error.msg}", Where(path, error.lineno)) from None
-    if not isinstance(found, dict):
-        raise BadInput("the file must hold a JSON object", Where(path))
-    return found

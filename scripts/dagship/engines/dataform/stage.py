@@ -1,7 +1,6 @@
 """A prepared copy of the project, and the CLI run on it."""
 
 import json
-import os
 import re
 import shutil
 import tempfile
@@ -11,16 +10,13 @@ from pathlib import Path
 
 from dagship import files, secrets
 from dagship.engines import process
-from dagship.engines.dataform import implicit_globals, npm
+from dagship.engines.dataform import cli_output, implicit_globals, npm
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.project import DataformProject
-from dagship.engines.report import Result, Status
-from dagship.errors import BadInput, CheckFailed, ServiceFailed, Where
+from dagship.engines.report import Result
+from dagship.errors import BadInput, Where
 
 RUNNER = Path(__file__).with_name("run.js")
-_SERVICE = re.compile(
-    "default credentials|ECONNREFUSED|ENOTFOUND|invalid_grant|Access Denied|credentials JSON file", re.IGNORECASE
-)
 
 
 def content(project: DataformProject, settings: bytes) -> dict[str, bytes]:
@@ -80,7 +76,7 @@ class Stage:
     def compile(self) -> bytes:
         limit = self.project.config.compile_timeout.total_seconds()
         argv = [npm.node(), str(npm.cli(self.project)), "compile", "project", "--json", "--timeout", f"{limit:.0f}s"]
-        env = {name: value for name, value in os.environ.items() if not secrets.is_secret(name, value)}
+        env = secrets.harmless_environment()
         # The CLI's time grows with the depth of the project's path, so it compiles a copy close to the root.
         with tempfile.TemporaryDirectory(prefix="dagship-") as shallow:
             replace(self, folder=Path(shallow)).prepare()
@@ -111,60 +107,7 @@ class Stage:
         self, graph: Compiled, env: Mapping[str, str], actions: Sequence[str], arguments: Sequence[str] = ()
     ) -> list[Result]:
         done = self._stream("run", env, *(("--actions", *actions) if actions else ()), "--", *arguments)
-        by_name = {
-            name: key
-            for key, action in graph.actions.items()
-            for name in (key, f"{action.target.schema}.{action.target.name}")
-        }
-        results = []
-        for verdict, name, rest in re.findall(
-            r"^(\w[\w ]+): +(\S+\.\S.*?)(?: \[.*| \(.*| *)$((?:\n[ >].*)*)", done.output, re.MULTILINE
-        ):
-            if (key := by_name.get(name)) and graph.actions[key].runs:
-                status: Status = (
-                    "failed" if "fail" in verdict else "skipped" if re.search("Skipping|cancel", verdict) else "passed"
-                )
-                message = " ".join(
-                    line.strip() for line in rest.splitlines() if not line.lstrip().startswith(">")
-                ).strip()
-                results.append(
-                    Result(
-                        key,
-                        status,
-                        graph.where(graph.actions[key]),
-                        message,
-                        is_test=graph.actions[key].type == "assertion",
-                    )
-                )
-        return _explained(done, results)
+        return cli_output.of_run(done, graph)
 
     def unit_tests(self, graph: Compiled, env: Mapping[str, str]) -> list[Result]:
-        if not graph.tests:
-            return []
-        done = self._stream("test", env)
-        results = []
-        for test in graph.tests:
-            if found := re.search(rf"^{re.escape(test.name)}: (passed|failed)((?:\n +.*)*)", done.output, re.MULTILINE):
-                results.append(
-                    Result(
-                        test.name,
-                        "passed" if found[1] == "passed" else "failed",
-                        graph.where(test),
-                        " ".join(found[2].split()),
-                        is_test=True,
-                    )
-                )
-        if not done.code and len(results) < len(graph.tests):
-            raise CheckFailed("Dataform did not run every unit test")
-        return _explained(done, results)
-
-
-def _explained(done: process.Finished, results: list[Result]) -> list[Result]:
-    if done.code and (trouble := _SERVICE.search(done.output)):
-        raise ServiceFailed(
-            f"Dataform cannot use BigQuery: {trouble[0]}", fix="Check the credentials. Its own message is above."
-        )
-    if done.code and not any(result.status == "failed" for result in results):
-        lines = [line for line in done.output.splitlines() if line.strip() and not line.lstrip().startswith("at ")]
-        raise CheckFailed(lines[-1].removeprefix("dagship: ") if lines else "Dataform failed")
-    return results
+        return cli_output.of_tests(self._stream("test", env), graph) if graph.tests else []

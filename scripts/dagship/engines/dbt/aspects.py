@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from dagship import files
+from dagship import files, order
 
 _ONLY_DESCRIBES = ("meta", "tags", "docs", "group", "access")
 
@@ -16,12 +16,11 @@ def of(manifest: Path, sources: Mapping[str, bytes], whole_project: Mapping[str,
     raw = msgspec.json.decode(manifest.read_bytes())
     macros = raw.get("macros", {})
 
+    calls = {name: macro.get("depends_on", {}).get("macros", ()) for name, macro in macros.items()}
+
     @cache
     def macro_hash(key: str) -> str:
-        reached = [key]
-        for name in reached:
-            reached += set(macros.get(name, {}).get("depends_on", {}).get("macros", ())).difference(reached)
-        return _hash(sorted(macros[name]["macro_sql"] for name in reached if name in macros))
+        return _hash(sorted(macros[name]["macro_sql"] for name in order.reach(calls, [key]) if name in macros))
 
     found = {}
     for section in ("nodes", "sources", "unit_tests", "functions"):

@@ -1,10 +1,10 @@
 """Dependencies, then `dbt parse`, each only when its inputs have changed."""
 
-import hashlib
 import json
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,9 +16,9 @@ from dagship.engines.base import STAND_IN, private_dir
 from dagship.engines.dbt import aspects, manifest, program, variables
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.profile import Profile
-from dagship.engines.dbt.program import Target
 from dagship.engines.dbt.project import PROJECT_FILE, DbtProject
-from dagship.errors import BadInput, Problem
+from dagship.engines.dbt.target import PARSE_CACHE, Target
+from dagship.errors import BadInput, Problem, Where
 
 
 @dataclass(frozen=True)
@@ -89,18 +89,14 @@ class Compiler:
     def warm(self) -> Target:
         """The environment's live target, which starts from the parse that `compile` made."""
         target = self.live("live")
-        cache = self.parser.output / program.PARSE_CACHE
-        if cache.exists() and not (target.output / program.PARSE_CACHE).exists():
+        cache = self.parser.output / PARSE_CACHE
+        if cache.exists() and not (target.output / PARSE_CACHE).exists():
             target.output.mkdir(exist_ok=True)
             shutil.copy(cache, target.output)
         return target
 
     def load(self, path: Path) -> Manifest:
         return manifest.load(path, self.settings.root, self.project.name, self.project.packages_folder)
-
-    def prepare(self) -> None:
-        """Install the project's packages, which every parse needs."""
-        self._install_packages()
 
     @cached_property
     def aspects(self) -> dict[str, dict[str, str]]:
@@ -113,39 +109,61 @@ class Compiler:
         }
         return aspects.of(self.compiled.path, self.sources, whole)
 
+    @property
+    def _manifest_path(self) -> Path:
+        return self.settings.build / "engine" / "manifest.json"
+
+    @property
+    def _stamp_path(self) -> Path:
+        return self._manifest_path.with_name("compiled.json")
+
+    @property
+    def is_current(self) -> bool:
+        """Whether build/ holds the manifest of these inputs."""
+        inputs, path = self._inputs, self._manifest_path
+        stamp = json.loads(self._stamp_path.read_bytes()) if self._stamp_path.exists() and path.exists() else {}
+        return stamp.get("inputs") == inputs and stamp.get("size") == path.stat().st_size
+
     @cached_property
     def compiled(self) -> Compiled:
-        build = self.settings.build
         shown = self.profile.without_secrets() if self.profile.is_own_file else self.profile
-        files.write(build / "profiles" / "profiles.yml", shown.text())
-        path, stamp_path = build / "engine" / "manifest.json", build / "engine" / "compiled.json"
-        inputs = self._inputs()
-        stamp = json.loads(stamp_path.read_bytes()) if stamp_path.exists() and path.exists() else {}
-        was_reused = stamp.get("inputs") == inputs and stamp.get("size") == path.stat().st_size
-        if not was_reused:
-            stamp_path.unlink(missing_ok=True)
+        files.write(self.settings.build / "profiles" / "profiles.yml", shown.text())
+        path = self._manifest_path
+        if not (was_reused := self.is_current):
+            self._stamp_path.unlink(missing_ok=True)
             adapter = re.search(r"Registered adapter: \w+=(\S+)", self.parser.call("parse", "--write-json"))
             path.parent.mkdir(exist_ok=True)
             shutil.move(self.parser.output / "manifest.json", path)
-            stamp = {"inputs": inputs, "size": path.stat().st_size, "adapter": adapter and adapter[1]}
-            files.write(stamp_path, json.dumps(stamp))
+            stamp = {"inputs": self._inputs, "size": path.stat().st_size, "adapter": adapter and adapter[1]}
+            files.write(self._stamp_path, json.dumps(stamp))
         loaded = self.load(path)
         if not any(node.is_built for node in loaded.nodes.values()):
             raise BadInput("the project has no model, seed or snapshot", self.project.tree.where, "Check model-paths.")
         BadInput.raise_all(_decided_by_stand_ins(loaded))
-        return Compiled(loaded, path, inputs, stamp["adapter"], was_reused)
+        return Compiled(loaded, path, self._inputs, json.loads(self._stamp_path.read_bytes())["adapter"], was_reused)
 
+    def selections(self, wanted: Sequence[tuple[Sequence[str], Where]]) -> list[set[str]]:
+        """What `dbt ls` selects for each list of arguments."""
+        saved = self.compiled.path.with_name("selections.json")
+        inputs = files.fingerprint(self._inputs, [arguments for arguments, _ in wanted])
+        stamp = json.loads(saved.read_bytes()) if saved.exists() else {}
+        if stamp.get("inputs") != inputs:
+            with self.parser.kept_open() as parser:
+                parser.call("parse", "--no-write-json", quiet=True)
+                stamp = {"inputs": inputs, "nodes": [parser.unique_ids(*selection) for selection in wanted]}
+            files.write(saved, json.dumps(stamp))
+        return list(map(set, stamp["nodes"]))
+
+    @cached_property
     def _inputs(self) -> str:
-        content = hashlib.sha256()
-        for name, data in (*self.sources.items(), *self.package_sources.items()):
-            content.update(b"%s\0%d\0%s" % (name.encode(errors="replace"), len(data), data))
         env = self.parser.env
         computed = any(
             re.search(r"env_var\(\s*[^\s'\"\\]|env_var\([^,)]*[~+]", text) for text in self._texts_with_env_var
         )
         names = env.keys() if computed else self.used_variables.keys() | {name for name, *_ in self.profile.variables()}
         return files.fingerprint(
-            content.hexdigest(),
+            files.tree_hash(self.sources),
+            files.tree_hash(self.package_sources),
             self.profile.without_secrets().text(),
             self.parser.variables,
             {name: env.get(name) for name in names},

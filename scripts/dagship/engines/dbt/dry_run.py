@@ -3,11 +3,13 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from dagship import order
 from dagship.config import jinja
 from dagship.engines import google
-from dagship.engines.bigquery import BigQuery, Statement
-from dagship.engines.dbt.manifest import Manifest, Node
-from dagship.engines.dbt.program import Target
+from dagship.engines.bigquery import BigQuery
+from dagship.engines.bigquery_dry_run import Statement
+from dagship.engines.dbt.manifest import Manifest
+from dagship.engines.dbt.target import Target
 from dagship.errors import BadInput
 
 
@@ -21,6 +23,7 @@ def client(target: Target) -> BigQuery:
 
 def statements(manifest: Manifest, compiled: Mapping[str, Any], changed: Collection[str]) -> list[Statement]:
     found = []
+    inlined = {key: node.depends_on.nodes for key, node in manifest.nodes.items() if node.is_ephemeral}
     for key, sql in compiled.items():
         node = manifest.nodes.get(key)
         if (
@@ -29,7 +32,8 @@ def statements(manifest: Manifest, compiled: Mapping[str, Any], changed: Collect
             and (node.is_built or node.resource_type == "test")
             and not node.original_file_path.endswith(".py")
         ):
-            upstream = _tables_read(node, manifest)
+            read = map(manifest.nodes.get, sorted(order.reach(inlined, node.depends_on.nodes)))
+            upstream = [parent for parent in read if parent and parent.is_built]
             text = (
                 f"{node.config.sql_header}\n{sql}"
                 if node.config.sql_header and "{" not in node.config.sql_header
@@ -42,11 +46,3 @@ def statements(manifest: Manifest, compiled: Mapping[str, Any], changed: Collect
                 )
             )
     return found
-
-
-def _tables_read(node: Node, manifest: Manifest) -> list[Node]:
-    keys = list(node.depends_on.nodes)
-    for key in keys:
-        if key in manifest.nodes and manifest.nodes[key].is_ephemeral:
-            keys += set(manifest.nodes[key].depends_on.nodes).difference(keys)
-    return [manifest.nodes[key] for key in keys if key in manifest.nodes and manifest.nodes[key].is_built]

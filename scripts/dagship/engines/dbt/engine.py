@@ -10,7 +10,7 @@ from dagship import files
 from dagship.config.settings import Settings
 from dagship.engines import changes
 from dagship.engines.base import Runtime
-from dagship.engines.dbt import failures, isolation, profile, reviews, runtime, variables
+from dagship.engines.dbt import profile, reviews, run_results, runtime, teardown, variables
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.project import DbtProject
@@ -68,7 +68,7 @@ class DbtEngine:
         else:
             return Report([], note="the project has no tests")
         if report.results:
-            files.write(self.test_results, failures.tests_only(target.output / "run_results.json"))
+            files.write(self.test_results, run_results.tests_only(target.output / "run_results.json"))
         return report
 
     @property
@@ -98,7 +98,7 @@ class DbtEngine:
         others: set[str] = set()
         with suppress(BadInput):
             others = reviews.databases(self.manifest)
-        return isolation.drop(reviews.target_of(self.compiler, review), [review, review.for_dry_run], others)
+        return teardown.drop(reviews.target_of(self.compiler, review), [review, review.for_dry_run], others)
 
     def runtime(self) -> Runtime:
         return runtime.for_image(self.compiler)

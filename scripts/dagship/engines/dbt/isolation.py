@@ -1,35 +1,18 @@
-"""Where a dbt build would write, checked against a review; and dropping a review's schemas."""
+"""Where a dbt build would write, checked against a review."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 
-from dagship import files
 from dagship.engines import review as reviews
 from dagship.engines.dbt.manifest import Manifest, Node
-from dagship.engines.dbt.program import Target
 from dagship.engines.report import Result
-from dagship.engines.review import UNKNOWN, FreeSql, Location, Review
+from dagship.engines.review import FreeSql, Location, Review
+from dagship.engines.sql_writes import UNKNOWN
 
 _FIX = (
     "Let its schema follow target.schema: see generate_schema_name and a snapshot's target_schema. "
     "If the macro goes by the target's name, set review_target in dbt.yml."
 )
-# Runs in a project of its own, so that it works whatever state the user's project is in.
-_DROP_MACRO = """
-{% macro drop_review(names, databases) %}
-  {% for database in ([target.database] + databases) | unique %}
-    {% set is_quoted = database and target.type not in ('duckdb', 'bigquery') %}
-    {% for row in list_schemas(adapter.quote_as_configured(database, 'database') if is_quoted else database) %}
-      {% set schema = row if row is string else row['name'] if 'name' in row.keys() else row[0] %}
-      {% for name in names if ('_' ~ name ~ '_') in ('_' ~ schema | lower ~ '_') %}
-        {% do adapter.drop_schema(api.Relation.create(database=database, schema=schema).quote(schema=true)) %}
-        {% do print('dropped ' ~ schema) %}
-      {% endfor %}
-    {% endfor %}
-  {% endfor %}
-{% endmacro %}
-"""
 
 
 def check(review: Review, manifest: Manifest, chosen: Iterable[Node], stores_all_failures: bool) -> list[Result]:
@@ -96,15 +79,3 @@ def _relation(expression: str, manifest: Manifest) -> str:
             if (node.source_name, node.name) == call.groups():
                 return f"{node.schema}.relation"
     return UNKNOWN
-
-
-def drop(target: Target, owners: Iterable[Review], databases: Iterable[str]) -> list[str]:
-    project = target.folder / "drop"
-    files.write(
-        project / "dbt_project.yml",
-        json.dumps({"name": "dagship_review", "profile": target.profile.name, "config-version": 2}),
-    )
-    files.write(project / "macros" / "drop_review.sql", _DROP_MACRO)
-    arguments = json.dumps({"names": [review.name for review in owners], "databases": sorted(databases)})
-    output = target.call("run-operation", "drop_review", "--args", arguments, "--print", project=project, quiet=True)
-    return re.findall(r"^dropped (.+)$", output, re.MULTILINE)

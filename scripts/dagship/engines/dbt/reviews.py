@@ -4,18 +4,20 @@ import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 from dagship import files, log
 from dagship.engines import changes
 from dagship.engines.changes import Changes
-from dagship.engines.dbt import isolation
+from dagship.engines.dbt import isolation, teardown
 from dagship.engines.dbt.compiler import Compiler
-from dagship.engines.dbt.manifest import Manifest
-from dagship.engines.dbt.program import Target
+from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.engines.dbt.selection import Selectors
+from dagship.engines.dbt.target import Target
 from dagship.engines.report import NOTHING_CHANGED, Report, Result, require_some
 from dagship.engines.review import Review
 
+_EMPTY = ("--empty", "--full-refresh", "--exclude", "resource_type:test", "resource_type:unit_test")
 _STORE_FAILURES = ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")
 
 
@@ -33,6 +35,7 @@ class Reviewer:
     compiler: Compiler
     baseline: Mapping[str, bytes] | None
 
+    @cached_property
     def changes(self) -> Changes:
         nodes = self.compiler.compiled.manifest.nodes
         parents = {
@@ -47,16 +50,30 @@ class Reviewer:
         return found
 
     def test(self, review: Review) -> Report:
-        return self._build(review, is_dry=False)
+        with target_of(self.compiler, review).kept_open() as target:
+            manifest, nodes, unchecked = self._checked(review, target, with_tests=True)
+            # What an earlier push left could hide a broken reference.
+            teardown.drop(target, [review], databases(manifest))
+            if not nodes:
+                return Report([], note=NOTHING_CHANGED)
+            return self._report(review, manifest, self._build(target, manifest, nodes) + unchecked)
 
     def empty_build(self, review: Review) -> Report:
-        return self._build(review.for_dry_run, is_dry=True)
+        review = review.for_dry_run
+        with target_of(self.compiler, review).kept_open() as target:
+            manifest, nodes, unchecked = self._checked(review, target, with_tests=False)
+            if not nodes:
+                return Report([], note=NOTHING_CHANGED)
+            try:
+                return self._report(review, manifest, self._build(target, manifest, nodes, *_EMPTY) + unchecked)
+            finally:
+                teardown.drop(target, [review], databases(manifest))
 
     def bigquery_dry_run(self) -> Report:
-        from dagship.engines import bigquery
+        from dagship.engines import bigquery_dry_run
         from dagship.engines.dbt import dry_run
 
-        manifest, found, target = self.compiler.compiled.manifest, self.changes(), self.compiler.warm()
+        manifest, found, target = self.compiler.compiled.manifest, self.changes, self.compiler.warm()
         if not (
             chosen := [
                 key
@@ -66,76 +83,60 @@ class Reviewer:
         ):
             return Report([], note=NOTHING_CHANGED)
         client = dry_run.client(target)
-        target.call("compile", "--write-json", "--no-defer", *self._selection(manifest, chosen, found), quiet=True)
+        target.call("compile", "--write-json", "--no-defer", *self._selection(manifest, chosen), quiet=True)
         compiled = {
             item["unique_id"]: item.get("compiled_code")
             for item in json.loads((target.output / "run_results.json").read_bytes())["results"]
         }
         statements = dry_run.statements(manifest, compiled, () if found.is_everything else found.reasons)
         return Report(
-            bigquery.dry_run(client, statements, self.compiler.settings.dbt),
+            bigquery_dry_run.check(client, statements, self.compiler.settings.dbt),
             note="on BigQuery" if statements else "there is no SQL to check",
         )
 
-    def _build(self, review: Review, *, is_dry: bool) -> Report:
-        target = target_of(self.compiler, review)
-        self.compiler.prepare()
+    def _checked(
+        self, review: Review, target: Target, *, with_tests: bool
+    ) -> tuple[Manifest, list[Node], list[Result]]:
+        """The review's manifest, the nodes to build, and the hooks that could not be judged."""
+        # Asking also installs the packages, which both parses need.
+        if self.compiler.is_current and not self.changes.reasons:
+            return self.compiler.compiled.manifest, [], []
         log.say(f"Checking that all of it lands in {review.name}")
-        with ThreadPoolExecutor(1) as pool:
-            # Two parses, for the environment and for the review, side by side.
-            parsed = pool.submit(target.call, "parse", "--write-json", quiet=True)
-            found = self.changes()
-            parsed.result()
+        # Two parses, for the environment and for the review, side by side. If the first fails, nothing waits.
+        pool = ThreadPoolExecutor(1)
+        parsed = pool.submit(target.call, "parse", "--write-json", quiet=True)
+        pool.shutdown(wait=False)
+        found = self.changes
+        parsed.result()
         manifest = self.compiler.load(target.output / "manifest.json")
-        keys = manifest.nodes if found.is_everything else found.reasons.keys() & manifest.nodes.keys()
         nodes = [
             node
             for key, node in manifest.nodes.items()
-            if key in keys and (node.is_built or (node.is_test and not is_dry))
+            if (found.is_everything or key in found.reasons) and (node.is_built or (node.is_test and with_tests))
         ]
         flags = (self.compiler.project.flags.get("store_failures"), *map(target.env.get, _STORE_FAILURES))
-        unchecked = isolation.check(
-            review, manifest, nodes, any(str(flag).lower()[:1] in ("t", "y", "1") for flag in flags)
-        )
-        # What an earlier push left could hide a broken reference.
-        if not is_dry:
-            isolation.drop(target, [review], databases(manifest))
-        if not nodes:
-            return Report([], note=NOTHING_CHANGED)
-        arguments = [
-            "build",
-            *self._selection(manifest, [node.unique_id for node in nodes], found),
-            *self._deferral(target, found),
-        ]
-        if is_dry:
-            arguments += ["--empty", "--full-refresh", "--exclude", "resource_type:test", "resource_type:unit_test"]
-        try:
-            results: list[Result] = require_some(target.execute(manifest, *arguments))
-        finally:
-            if is_dry:
-                isolation.drop(target, [review], databases(manifest))
-        reasons = (
-            {}
-            if found.is_everything
-            else {
-                key: reason for key, reason in found.reasons.items() if key in keys and not manifest.nodes[key].is_test
-            }
-        )
-        parents = {
-            key: [parent for parent in manifest.nodes[key].depends_on.nodes if parent in reasons] for key in reasons
+        stores_failures = any(str(flag).lower()[:1] in ("t", "y", "1") for flag in flags)
+        return manifest, nodes, isolation.check(review, manifest, nodes, stores_failures)
+
+    def _build(self, target: Target, manifest: Manifest, nodes: list[Node], *arguments: str) -> list[Result]:
+        selection = self._selection(manifest, [node.unique_id for node in nodes])
+        return require_some(target.execute(manifest, "build", *selection, *self._deferral(target), *arguments))
+
+    def _report(self, review: Review, manifest: Manifest, results: list[Result]) -> Report:
+        changed = {} if self.changes.is_everything else self.changes.reasons
+        reasons = {
+            key: why for key, why in changed.items() if key in manifest.nodes and not manifest.nodes[key].is_test
         }
-        return Report(results + unchecked, reasons, parents, f"in {review.name}")
+        parents = {key: [name for name in manifest.nodes[key].depends_on.nodes if name in reasons] for key in reasons}
+        return Report(results, reasons, parents, f"in {review.name}")
 
-    @staticmethod
-    def _selection(manifest: Manifest, chosen: list[str], found: Changes) -> tuple[str, ...]:
-        return (
-            ("--select", "fqn:*")
-            if found.is_everything
-            else ("--indirect-selection", "empty", *Selectors(manifest).arguments(chosen))
-        )
+    def _selection(self, manifest: Manifest, chosen: list[str]) -> tuple[str, ...]:
+        if self.changes.is_everything:
+            return "--select", "fqn:*"
+        return "--indirect-selection", "empty", *Selectors(manifest).arguments(chosen)
 
-    def _deferral(self, target: Target, found: Changes) -> tuple[str, ...]:
-        if found.is_everything or not self.baseline:
+    def _deferral(self, target: Target) -> tuple[str, ...]:
+        if self.changes.is_everything or not self.baseline:
             return ("--no-defer",)
         files.write(target.folder / "baseline" / "manifest.json", self.baseline["manifest.json"])
         return ("--defer", "--favor-state", "--state", str(target.folder / "baseline"))

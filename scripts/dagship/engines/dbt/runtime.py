@@ -8,6 +8,7 @@ from dagship.engines.base import Runtime
 from dagship.engines.dbt import program, variables
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.profile import Profile
+from dagship.engines.dbt.target import vars_argument
 from dagship.errors import Problem, Refused
 
 PROJECT_DIR = "/dbt"
@@ -55,7 +56,7 @@ def for_image(compiler: Compiler) -> Runtime:
     env = variables.for_image(settings, profile, compiler.used_variables)
     argv = ["env", *(f"{name}={value}" for name, value in env.items()), "dbt", "parse", "--no-write-json"]
     argv += target_arguments(settings, profile.target, project_dir, profile_dir)
-    argv += program.vars_argument(variables.filled_for_parsing(settings.task_vars))
+    argv += vars_argument(variables.filled_for_parsing(settings.task_vars))
 
     content = {f"project/{name}": data for name, data in compiler.sources.items()}
     content |= {f"packages/{name}": data for name, data in compiler.package_sources.items()}

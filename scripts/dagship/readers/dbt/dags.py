@@ -1,19 +1,17 @@
 """The DAGs of a dbt project: one for all of it, or one for each selection."""
 
-import json
 import shutil
 from collections.abc import Collection
 from functools import partial
-from pathlib import Path
 
-from dagship import files, log
+from dagship import files, log, order
 from dagship.config.airflow import SelectedDag
 from dagship.config.settings import Settings
 from dagship.engines.dbt import runtime
 from dagship.engines.dbt.engine import DbtEngine
 from dagship.engines.dbt.manifest import Manifest
 from dagship.errors import BadInput, Where, count, nearest, some
-from dagship.graph import order, waits
+from dagship.graph import waits
 from dagship.graph.model import Dag, Pods, Worker
 from dagship.readers import engine_dag, ingestion, pods
 from dagship.readers.dbt import commands, lineage, upstream_projects
@@ -87,7 +85,7 @@ def _selections(
     nodes = reader.manifest.nodes
     if not settings.airflow.dags:
         return [(None, nodes)]
-    chosen = [_ask_dbt(settings, engine, index, nodes) for index in range(len(settings.airflow.dags))]
+    chosen = _ask_dbt(settings, engine, nodes)
     rank = {key: index for index, key in enumerate(order.parents_first(reader.parents))}
     for key, node in nodes.items():
         if node.is_test and len(holders := [keys for keys in chosen if key in keys]) > 1:
@@ -101,27 +99,25 @@ def _selections(
     return list(zip(settings.airflow.dags, chosen, strict=True))
 
 
-def _ask_dbt(settings: Settings, engine: DbtEngine | None, index: int, known: Collection[str]) -> set[str]:
-    selected, where = settings.airflow.dags[index], settings.where("airflow", "dags", index)
-    arguments = ["--select", *selected.select] if selected.select else []
-    arguments += ["--exclude", *selected.exclude] if selected.exclude else []
-    if selected.selector and arguments:
-        raise BadInput("dbt ignores select and exclude beside a selector", where, "Keep one or the other.")
-    if not (arguments := arguments or (["--selector", selected.selector] if selected.selector else [])):
-        return set(known)
-    if engine is None:
-        raise BadInput(
-            "selectors need dbt and the project, not only a manifest", where, "Run this in the project's folder."
-        )
-    compiler = engine.compiler
-    saved: Path = compiler.compiled.path.with_name(f"selection-{files.fingerprint(arguments)[:12]}.json")
-    stamp = json.loads(saved.read_bytes()) if saved.exists() else {}
-    if stamp.get("inputs") != compiler.compiled.inputs:
-        stamp = {"inputs": compiler.compiled.inputs, "nodes": compiler.parser.unique_ids(arguments, where)}
-        files.write(saved, json.dumps(stamp))
-    if not stamp["nodes"]:
-        raise BadInput(f'the DAG "{selected.dag_id}" selects nothing', where, "Try the selection with `dbt ls`.")
-    return set(stamp["nodes"])
+def _ask_dbt(settings: Settings, engine: DbtEngine | None, known: Collection[str]) -> list[set[str]]:
+    dags, wanted = settings.airflow.dags, {}
+    for index, selected in enumerate(dags):
+        where = settings.where("airflow", "dags", index)
+        arguments = ["--select", *selected.select] if selected.select else []
+        arguments += ["--exclude", *selected.exclude] if selected.exclude else []
+        if selected.selector and arguments:
+            raise BadInput("dbt ignores select and exclude beside a selector", where, "Keep one or the other.")
+        if arguments or selected.selector:
+            wanted[index] = (arguments or ["--selector", str(selected.selector)], where)
+            if engine is None:
+                fix = "Run this in the project's folder."
+                raise BadInput("selectors need dbt and the project, not only a manifest", where, fix)
+    answers = engine.compiler.selections(list(wanted.values())) if engine and wanted else []
+    found = dict(zip(wanted, answers, strict=True))
+    for index in (index for index, keys in found.items() if not keys):
+        message = f'the DAG "{dags[index].dag_id}" selects nothing'
+        raise BadInput(message, wanted[index][1], "Try the selection with `dbt ls`.")
+    return [found.get(index) or set(known) for index in range(len(dags))]
 
 
 def _check_save_points(settings: Settings, manifest: Manifest) -> None:

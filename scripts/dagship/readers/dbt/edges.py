@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
+from dagship import order
 from dagship.engines.dbt.manifest import Manifest
 from dagship.errors import BadInput
-from dagship.graph import ids, order
+from dagship.graph import ids
 from dagship.readers.dbt.units import Unit, Units
 
 

@@ -42,9 +42,7 @@ class DbtTasks:
                 with collect(problems):
                     if not isinstance(given, dict):
                         raise BadInput("meta.dagship must be `key: value` pairs", where)
-                    tree = Map(where)
-                    for name, value in given.items():
-                        tree.put(name, _with_text_quantities(value) if name == "resources" else value, where)
+                    tree = Map.of(given | {"resources": _with_text_quantities(given.get("resources"))}, where)
                     found[key] = NodeMeta.read(tree)
         BadInput.raise_all(problems)
         return found

@@ -61,10 +61,7 @@ class YamlDags:
             if task.operator == ENGINE:
                 first = described.get(task.nodes[0])
                 values |= {**(first.config if first else {}), "operator": dag.engine, "nodes": list(task.nodes)}
-            data = Map(where)
-            for key, value in values.items():
-                data.put(key, value, where)
-            folder.nodes.append(Draft(task.id, folder, where, data, task=task))
+            folder.nodes.append(Draft(task.id, folder, where, Map.of(values, where), task=task))
         by_id = {node.id: node for node in folder.nodes}
         for node, task in zip(folder.nodes, dag.tasks, strict=True):
             node.needs += (by_id[name] for name in task.upstream if name in by_id)
@@ -75,7 +72,7 @@ def _add_aliases(index: Index, folder: Folder, described: Mapping[str, Item]) ->
     """A node's name leads to the task that ends its build: its tests, where they have a task of their own."""
     by_id = {node.id: node for node in folder.nodes}
     for node in folder.nodes:
-        last = by_id.get(f"{node.task.group or node.id}.test", node) if node.task else node
+        last = by_id.get(node.task.tests_id, node) if node.task else node
         for key in node.task.nodes if node.task else ():
             if item := described.get(key):
                 for name in (key, f"{folder.dag.engine}/{key}", f"{folder.dag.engine}/{item.name}"):

@@ -89,9 +89,7 @@ def _job(
             locate(values, ["job", "id"]) if ids.legal(name) == name else tree.where,
         )
 
-    defaults = merge(Map(tree.where), values.get("task") or Map(tree.where))
-    for key in _SLACK_KEYS:
-        defaults.pop(key, None)
+    defaults = merge(Map(tree.where), values.get("task") or Map(tree.where)).without(*_SLACK_KEYS)
     dag = _dag(settings, name, tree.where, config, defaults, committed, is_active=file.status)
     names = task_files.shared_names(settings) | {"job": {**(values.get("job") or {}), "id": name}}
     if config.client_cloud:

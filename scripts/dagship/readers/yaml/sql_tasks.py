@@ -4,12 +4,12 @@ import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from dagship import files
+from dagship.config import times
 from dagship.config.jobs import ClientCloud
 from dagship.config.relative_dates import Relative
-from dagship.config.tree import Map, merge
+from dagship.config.tree import Map
 from dagship.errors import BadInput
 
 _BIGQUERY = "airflow.providers.google.cloud.operators.bigquery.BigQueryInsertJobOperator"
@@ -33,9 +33,7 @@ def as_operator(cloud: ClientCloud | None, root: Path, data: Map) -> Map:
         sql = files.read_text(path).replace("\r\n", "\n")
     if _DESTINATION in data:
         sql = f"{_create(cloud, data)} AS\n{sql}"
-    made = merge(data, Map(data.where))
-    for key in ("sql", _DESTINATION):
-        made.pop(key, None)
+    made = data.without("sql", _DESTINATION)
     for key, value in _arguments(cloud, str(sql)).items():
         if key not in made:
             made.put(key, value, where)
@@ -86,7 +84,7 @@ def _create(cloud: ClientCloud, data: Map) -> str:
 def _expiry(date: datetime | Relative, zone: str) -> str:
     """A relative one is left for BigQuery to work out, so that it counts from when the task runs."""
     if isinstance(date, datetime):
-        return f"TIMESTAMP '{(date if date.tzinfo else date.replace(tzinfo=ZoneInfo(zone))).isoformat()}'"
+        return f"TIMESTAMP '{times.in_zone(date, zone).isoformat()}'"
     moment = f"CURRENT_DATETIME('{zone}')"
     for unit, amount in date.steps:
         moment = f"DATETIME_ADD({moment}, INTERVAL {amount} {unit.upper().removesuffix('S')})"

@@ -16,11 +16,8 @@ def shared_names(settings: Settings) -> dict[str, Any]:
 
 def default_arguments(defaults: Map, zone: str) -> dict[str, Any]:
     """For Airflow's `default_args`. A default with a reference differs by task, so each task carries it."""
-    plain = Map(defaults.where)
-    for key, value in defaults.items():
-        if key not in ("operator", "dependencies") and "${" not in str(value):
-            plain.put(key, value, defaults.at[key])
-    return arguments.typed(plain, zone)
+    plain = defaults.only(key for key, value in defaults.items() if "${" not in str(value))
+    return arguments.typed(plain.without("operator", "dependencies"), zone)
 
 
 def add(folder: Folder, name: str, file: Path, data: Map | None, problems: list[Problem]) -> Draft:

@@ -6,7 +6,7 @@ from pathlib import Path
 from dagship import files
 from dagship.config import layers, yaml_file
 from dagship.config.settings import Settings
-from dagship.config.tree import Map, merge
+from dagship.config.tree import Map
 from dagship.config.yaml_dags import Metadata
 from dagship.errors import BadInput, Problem, Where, collect
 from dagship.graph import ids, schedules
@@ -78,9 +78,7 @@ def _folder(settings: Settings, path: str, metadata: dict[str, Map], problems: l
             raise BadInput(
                 f'"{dag_id}" is not an Airflow DAG id', where, "Rename the folder, or set dag_id in its METADATA.yml."
             )
-        without_defaults = merge(merged, Map(where))
-        without_defaults.pop("default_args", None)
-        read = Metadata.read(without_defaults)
+        read = Metadata.read(merged.without("default_args"))
         arguments = read.given("failure_handlers", "sensors")
         default_args = task_files.default_arguments(defaults, read.timezone)
         handlers = settings.airflow.failure_handlers if read.failure_handlers is None else read.failure_handlers

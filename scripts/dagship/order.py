@@ -16,7 +16,7 @@ def invert(parents: Edges) -> dict[str, list[str]]:
     children: dict[str, list[str]] = {name: [] for name in parents}
     for name, above in parents.items():
         for parent in above:
-            children[parent].append(name)
+            children.setdefault(parent, []).append(name)
     return children
 
 
