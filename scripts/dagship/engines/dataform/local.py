@@ -14,18 +14,15 @@ import sqlglot
 from sqlglot import exp
 
 from dagship import log
+from dagship.engines.dataform import fixtures
 from dagship.engines.dataform.graph import Action, Compiled, Table, UnitTest
 from dagship.engines.report import Result
 from dagship.errors import Where, count
 
-FIXTURES = "fixtures"
 # DuckDB's verdicts that would be BigQuery's too. Any other may only mean that the two differ.
 _REAL = re.compile(
     r"Referenced column|does not have a column named|Ambiguous reference|must appear in the GROUP BY|Set operations can only"
 )
-
-# Left to guess, DuckDB reads 1/5/2026 as the first of May. Like BigQuery, this takes only the year first.
-_READ_CSV = "read_csv(?, header = true, dateformat = '%Y-%m-%d', timestampformat = '%Y-%m-%d %H:%M:%S')"
 
 
 class _Failed(Exception):
@@ -154,21 +151,9 @@ class Local:
         self._execute(*action.incremental_post_ops)
 
     def _load_fixture(self, table: Table) -> None:
-        names = [
-            f"{stem}.{kind}"
-            for stem in (f"{table.schema}.{table.name}", f"{table.schema}/{table.name}", table.name)
-            for kind in ("csv", "parquet")
-        ]
-        if not (found := [path for name in names if (path := self.graph.root / FIXTURES / name).is_file()]):
-            raise _Unchecked(f"there is no {FIXTURES}/{table.name}.csv or .parquet")
-        reader = "read_parquet(?)" if found[0].suffix == ".parquet" else _READ_CSV
-        try:
-            self.database.execute(
-                f"create or replace table {_name(table)} as from {reader}{' limit 0' * self.is_empty}",
-                [re.sub(r"[*?\[]", r"[\g<0>]", str(found[0]))],
-            )
-        except duckdb.Error as error:
-            raise _Failed(f"cannot read {FIXTURES}/{found[0].name}: {str(error).splitlines()[0]}") from None
+        if not (path := fixtures.find(self.graph.root, table)):
+            raise _Unchecked(f"there is no {fixtures.FOLDER}/{table.name}.csv or .parquet")
+        fixtures.load(self.database, path, _name(table), is_empty=self.is_empty)
 
     def _rows(self, sql: str) -> Counter[Any]:
         cursor = self.database.execute(self._query(sql))
