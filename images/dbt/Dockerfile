@@ -37,4 +37,6 @@ ENV HOME=/home/dbt \
     DBT_PROFILES_DIR=$PROFILE_DIR
 RUN sh /opt/parse.sh && rm -rf logs
 
+# dbt cancels its queries on SIGINT. As a pod's first process it would not even notice SIGTERM.
+STOPSIGNAL SIGINT
 CMD ["dbt", "--help"]
