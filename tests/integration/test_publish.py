@@ -2,6 +2,7 @@ import getpass
 import gzip
 import json
 import os
+import pwd
 import shutil
 import subprocess
 from pathlib import Path
@@ -140,6 +141,8 @@ def test_over_http_the_token_is_sent_and_is_in_no_argument(remote, tmp_path, mon
 
 def test_over_ssh_the_host_key_is_checked(remote, tmp_path, monkeypatch):
     sshd, port = tools.program("sshd"), tools.free_port()
+    if not any(user.pw_uid == os.geteuid() and user.pw_shell.endswith("sh") for user in pwd.getpwall()):
+        tools.missing("sshd needs a user with a login shell")
     for name in ("host", "user"):
         tools.run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name)
     if os.geteuid() == 0:
