@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,12 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise BadInput("the file must hold a JSON object", Where(path))
     return found
+
+
+def line_with(path: Path, clues: Iterable[str]) -> Where:
+    """The first line that holds the first clue that the file has, else the file's top."""
+    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
+    return Where(path, next((number for clue in clues for number, line in enumerate(lines, 1) if clue in line), 1))
 
 
 def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tuple[str, str]]:

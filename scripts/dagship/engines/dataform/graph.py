@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from dagship import files
 from dagship.errors import BadInput, Problem, Where
 
 
@@ -125,8 +126,6 @@ def load(data: bytes, root: Path) -> Compiled:
 
 
 def _problem(error: _Error, root: Path) -> Problem:
-    path = root / error.file_name
-    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
     clue = re.search(r'"name":"([^"]+)"|resolve "([^"]+)"|^(\w+) is not defined', error.message)
-    number = next((index + 1 for index, line in enumerate(lines) if clue and clue[clue.lastindex or 0] in line), 1)
-    return Problem(f"dataform: {error.message}", Where(path, number))
+    clues = filter(None, clue.groups() if clue else ())
+    return Problem(f"dataform: {error.message}", files.line_with(root / error.file_name, clues))

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from dagship import files
 from dagship.errors import BadInput, DagshipError, ServiceFailed, Where
 
 NOISE = re.compile(r"\x1b\[[0-9;]*m|^\d\d:\d\d:\d\d  ", re.MULTILINE)
@@ -37,9 +38,4 @@ def line_of(path: Path, message: str, *names: str) -> Where:
         return Where(path, int(number[1]))
     clues = [clue.strip(". ") for clue in re.findall(r"LINE \d+: (.{4,})", message)]
     clues += re.findall(r"""(?:named|name:|[Cc]olumn|near|provided:) ['"]?([\w.]+)""", message)
-    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
-    for clue in (*clues, *names):
-        for index, line in enumerate(lines):
-            if clue in line:
-                return Where(path, index + 1)
-    return Where(path)
+    return files.line_with(path, (*clues, *names))

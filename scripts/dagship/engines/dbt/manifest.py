@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
+from dagship import files
 from dagship.errors import BadInput, Where
 
 BUILT = frozenset({"model", "seed", "snapshot", "function"})
@@ -140,7 +141,10 @@ class Manifest(Struct):
 
     def where(self, node: Node) -> Where:
         package = "" if node.package_name == self.project else f"{self.packages_folder}/{node.package_name}/"
-        return Where(self.root / f"{package}{node.original_file_path}")
+        path = self.root / f"{package}{node.original_file_path}"
+        if node.resource_type == "operation":
+            return files.line_with(path, re.findall("on-run-(?:start|end)", node.name))
+        return Where(path)
 
 
 def load(path: Path, root: Path, project: str | None = None, packages_folder: str = "dbt_packages") -> Manifest:
