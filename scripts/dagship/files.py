@@ -38,9 +38,9 @@ def read_text(path: Path) -> str:
         raise BadInput("the file is not UTF-8 or UTF-16", Where(path, line), "Save it as UTF-8.") from None
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, **options: Any) -> dict[str, Any]:
     try:
-        found = json.loads(read_text(path))
+        found = json.loads(read_text(path), **options)
     except json.JSONDecodeError as error:
         raise BadInput(f"not valid JSON: {error.msg}", Where(path, error.lineno)) from None
     if not isinstance(found, dict):

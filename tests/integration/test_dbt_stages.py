@@ -198,3 +198,10 @@ def test_a_stopped_dry_run_cancels_its_query_and_drops_its_schemas(project, post
         os.killpg(child.pid, signal.SIGINT) if is_ctrl_c else child.terminate()
         assert (child.stderr.read(), child.wait()) == (b"stopped\n", 130)
     assert not postgres.sql(sleeping) and not postgres.tables()
+
+
+def test_a_manifest_with_infinity_in_it_is_read(project):
+    project.write(PLAIN_DBT | {"models/limits.yml": "models: [{name: b, config: {meta: {most: .inf, least: .nan}}}]"})
+    project.run("deploy")
+    assert b'"most": Infinity' in (project / "build/local/engine/manifest.json").read_bytes()
+    assert set(project.tasks()) == {"a", "b"}

@@ -18,6 +18,7 @@ def rows(tmp_path, content):
     "saved",
     [
         CLEAN,
+        CLEAN.replace("\n", ",\n"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace("\n", "\r\n", 1),
@@ -37,7 +38,7 @@ def test_a_fixture_as_people_save_it_gives_the_same_rows(tmp_path, saved):
         (f"Loans in May,,\n{CLEAN}", 1, "a column has no name"),
         (f"{CLEAN}3,x\n", 4, "this row has 2 values"),
         (f'{CLEAN}3,"x,\n', 4, "not valid CSV"),
-        ("", 1, "a column has no name"),
+        ("", 1, "is empty"),
     ],
 )
 def test_a_fixture_that_could_be_misread_gets_its_line_and_cause(tmp_path, saved, line, cause):

@@ -96,7 +96,6 @@ def _datahub(project: Project, engine: "DbtEngine") -> str:
 
 
 def _looker(project: Project, engine: "DbtEngine") -> str:
-    import msgspec
 
     from dagship import http
     from dagship.writers import lookml
@@ -118,7 +117,7 @@ def _looker(project: Project, engine: "DbtEngine") -> str:
         deploy = partial(
             http.Service("Looker").call, "POST", url, headers={"X-Looker-Deploy-Secret": secret} if secret else {}
         )
-    catalog = msgspec.json.decode(engine.catalog.read_bytes())["nodes"]
+    catalog = files.read_json(engine.catalog)["nodes"]
     content = lookml.render(engine.manifest, catalog, value("looker_connection", is_needed=False) or engine.name)
     files.write_tree(project.build / "lookml", content)
     if deploy is None:

@@ -40,7 +40,7 @@ def load(database: duckdb.DuckDBPyConnection, path: Path, name: str, *, is_empty
             raise BadInput(f"cannot read the fixture: {str(error).splitlines()[0]}", Where(path, 0)) from None
 
 
-def _rows(path: Path) -> list[list[str]]:
+def _rows(path: Path) -> list[tuple[str, ...]]:
     """DuckDB would guess its way past a title or a short row, and load other columns than were meant."""
     text = files.read_text(path)
     header = text.lstrip().partition("\n")[0]
@@ -55,6 +55,10 @@ def _rows(path: Path) -> list[list[str]]:
                 raise BadInput(message, Where(path, reader.line_num), fix)
     except csv.Error as error:
         raise BadInput(f"not valid CSV: {error}", Where(path, reader.line_num), "Check the quotes.") from None
-    if not rows or not all(map(str.strip, rows[0])):
+    if not rows:
+        raise BadInput("the fixture is empty", Where(path), "Give at least the columns' names.")
+    # A spreadsheet can export columns that hold nothing at all.
+    columns = [(name.strip(), *values) for name, *values in zip(*rows, strict=True) if name.strip() or any(values)]
+    if not all(name for name, *_ in columns):
         raise BadInput("a column has no name", Where(path), "Start with the columns' names, with no title above.")
-    return [[name.strip() for name in rows[0]], *rows[1:]]
+    return list(zip(*columns, strict=True))

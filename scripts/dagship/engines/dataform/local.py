@@ -19,6 +19,7 @@ from dagship.engines.dataform.graph import Action, Compiled, Table, UnitTest
 from dagship.engines.report import Result
 from dagship.errors import Where, count
 
+_MOST_WARNINGS = 10
 # DuckDB's verdicts that would be BigQuery's too. Any other may only mean that the two differ.
 _REAL = re.compile(
     r"Referenced column|does not have a column named|Ambiguous reference|must appear in the GROUP BY|Set operations can only"
@@ -53,7 +54,7 @@ def _name(table: Table) -> str:
 class Local:
     def __init__(self, graph: Compiled, database: Path | None = None, *, is_empty: bool = False) -> None:
         logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
-        self.graph, self.is_empty = graph, is_empty
+        self.graph, self.is_empty, self.unchecked = graph, is_empty, 0
         self.database = duckdb.connect(database or ":memory:", config={"autoinstall_known_extensions": False})
         self.database.execute("set TimeZone = 'UTC'")
 
@@ -96,7 +97,11 @@ class Local:
             message = str(error).splitlines()[0]
             if isinstance(error, _Failed) or _REAL.search(message):
                 return Result(name, "failed", where, message, is_test=is_test)
-            log.warn(f"{name} was not checked: {message}", where)
+            self.unchecked += 1
+            if self.unchecked <= _MOST_WARNINGS:
+                log.warn(f"{name} was not checked: {message}", where)
+            elif self.unchecked == _MOST_WARNINGS + 1:
+                log.warn("more were not checked; reports/ lists them")
             return Result(name, "unchecked", where, f"not checked: {message}", is_test=is_test)
         return Result(name, "passed", where, is_test=is_test)
 

@@ -45,7 +45,8 @@ def packages(project: DataformProject) -> Path:
             ]
             contents += [files.sha256(files.read(file)) for file in (found if path.is_dir() else [str(path)])]
     lock = project.root / "package-lock.json"
-    return _installed(dependencies, lock.read_bytes() if lock.is_file() else None, project.file, *contents)
+    source = path if (path := project.root / "package.json").is_file() else project.file
+    return _installed(dependencies, lock.read_bytes() if lock.is_file() else None, source, *contents)
 
 
 def _installed(dependencies: Mapping[str, str], lock: bytes | None, source: Path, *contents: str) -> Path:

@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from dagship import files, order
+from dagship.engines.dbt.manifest import decode
 
 _ONLY_DESCRIBES = ("meta", "tags", "docs", "group", "access")
 
 
 def of(manifest: Path, sources: Mapping[str, bytes], whole_project: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    raw = msgspec.json.decode(manifest.read_bytes())
+    raw = decode(manifest, dict[str, Any])
     macros = raw.get("macros", {})
 
     calls = {name: macro.get("depends_on", {}).get("macros", ()) for name, macro in macros.items()}

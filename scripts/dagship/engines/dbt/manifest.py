@@ -1,8 +1,9 @@
 """The parts of dbt's manifest (v7 to v12) that dagship uses. All else is skipped unread."""
 
+import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -10,6 +11,7 @@ from msgspec import Raw, Struct, field
 from dagship import files
 from dagship.errors import BadInput, Where
 
+T = TypeVar("T")
 BUILT = frozenset({"model", "seed", "snapshot", "function"})
 OLDEST = 7
 
@@ -147,9 +149,20 @@ class Manifest(Struct):
         return Where(path)
 
 
+def decode(path: Path, kind: type[T]) -> T:
+    """One of dbt's JSON files."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError:
+        # For `.inf` or `.nan` in a project dbt writes Infinity or NaN, which only Python's own parser takes.
+        return msgspec.json.decode(json.dumps(files.read_json(path, parse_constant=str)), type=kind)
+
+
 def load(path: Path, root: Path, project: str | None = None, packages_folder: str = "dbt_packages") -> Manifest:
     try:
-        file = msgspec.json.decode(path.read_bytes(), type=_File)
+        file = decode(path, _File)
     except OSError as error:
         raise BadInput(f"cannot read the manifest: {error.strerror}", Where(path, 0), "Run `dbt parse`.") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
