@@ -4,6 +4,9 @@ import random
 import pytest
 
 from dagship import order
+from dagship.engines.dbt import manifest
+from dagship.errors import BadInput
+from dagship.writers import lookml
 from tests.rig.samples import IN_PODS, airbyte_files, edges, from_manifest, node, source
 
 EPHEMERAL = {"config": {"materialized": "ephemeral"}}
@@ -173,6 +176,22 @@ def test_the_projects_own_warning_options_survive(project):
         "error": ["X", "NoNodesForSelectionCriteria"],
         "silence": ["Y"],
     }
+
+
+def test_a_warning_option_may_be_empty_but_not_of_another_form(project):
+    project.write(IN_PODS | {"dbt_project.yml": "name: shop\nflags:\n  warn_error_options:\n    silence:"})
+    assert '{"error": ["NoNodesForSelectionCriteria"]}' in from_manifest(project, node("a"))["a"]["command"]
+    project.write({"dbt_project.yml": "name: shop\nflags:\n  warn_error_options: [X]"})
+    assert 'dbt_project.yml:3: "warn_error_options" has the wrong form' in from_manifest(project, node("a"), code=2).err
+
+
+@pytest.mark.parametrize(
+    "meta", [{"dimension": "id"}, {"measures": ["sum"]}, {"measures": {"m": {"type": "sum", "filters": {"a": 1}}}}]
+)
+def test_looker_meta_of_another_form_is_named(project, meta):
+    from_manifest(project, node("a", columns={"id": {"name": "id", "data_type": "int", "meta": meta}}))
+    with pytest.raises(BadInput, match="has the wrong form"):
+        lookml.render(manifest.load(project / "manifest.json", project.root), {}, "warehouse")
 
 
 def test_hooks_beside_per_model_tasks_get_a_warning(project):

@@ -1,8 +1,8 @@
 """execution_env.yml, k8s.yml and bash.yml: where the engine's tasks run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dagship.config.airflow import TaskArguments
 from dagship.config.section import Count, Free, OneOrMore, Section, Text, Words, also
@@ -106,3 +106,12 @@ class Kubernetes(TaskArguments):
     in_cluster: bool | None = None
     cluster_context: Text | None = None
     pod_template_dict: dict[str, Free] | None = None
+
+    @field_validator("pod_template_dict")
+    @classmethod
+    def _is_a_pod(cls, template: dict[str, Any]) -> dict[str, Any]:
+        spec = template.get("spec", {})
+        containers = spec.get("containers", []) if isinstance(spec, dict) else None
+        if not isinstance(containers, list) or not all(isinstance(item, dict) for item in containers):
+            raise ValueError("this is no pod. Write `spec` as `key: value` pairs, with `containers` as a list of them.")
+        return template

@@ -1,10 +1,10 @@
-"""publish.yml, bi.yml and looker.yml."""
+"""publish.yml, bi.yml, looker.yml and datahub.yml."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from dagship.config.section import Section, Text
+from dagship.config.section import Free, Section, Text
 
 
 class Publish(Section):
@@ -36,3 +36,21 @@ class Looker(Section):
         Literal["advanced", "default"],
         Field(description="advanced deploys the branch; default, Looker's production branch"),
     ] = "advanced"
+
+
+class RecipePart(Section):
+    is_open = True
+
+    type: Text | None = None
+    config: dict[str, Free] = {}
+
+
+class Datahub(Section):
+    """Any other key is handed on to DataHub."""
+
+    is_open = True
+    passes = frozenset({"datahub_gms_url", "datahub_api"})
+
+    source: Annotated[RecipePart | None, Field(description="As in a DataHub recipe; dagship sets the paths")] = None
+    sink: Annotated[RecipePart | None, Field(description="As in a DataHub recipe")] = None
+    datahub_env_vars: Annotated[dict[str, Text], Field(description="Added to the tasks' environment")] = {}

@@ -12,9 +12,9 @@ from dagship.config.airflow import Airflow
 from dagship.config.dataform import Dataform
 from dagship.config.dbt import Cosmos, Dbt
 from dagship.config.execution import Bash, Execution, Image, Kubernetes
-from dagship.config.publishing import Bi, Looker, Publish
+from dagship.config.publishing import Bi, Datahub, Looker, Publish
 from dagship.config.section import Section, Vars
-from dagship.config.tree import Map, free, locate, merge
+from dagship.config.tree import Map, locate, merge
 from dagship.errors import BadInput, Problem, Refused, Where, collect, nearest, slip
 
 S = TypeVar("S", bound=Section)
@@ -32,8 +32,9 @@ SECTIONS: dict[str, type[Section]] = {
     "publish": Publish,
     "bi": Bi,
     "looker": Looker,
+    "datahub": Datahub,
 }
-UNTYPED_FILES = ("datahub", "docker", "ecs")
+UNTYPED_FILES = ("docker", "ecs")
 
 
 class GlobalFile(Section):
@@ -135,10 +136,9 @@ class Settings:
     @cached_property
     def task_envs(self) -> dict[str, str]:
         """The variables that a task gets from config."""
-        recipe = free(self.trees.get("datahub", {}))
-        typed = self.trees["datahub"].get("datahub_env_vars", {}) if recipe else {}
-        envs = {name: str(value) for name, value in typed.items()}
-        server = recipe.get("sink", {}).get("config", {}).get("server")
+        datahub = self.section("datahub", Datahub)
+        envs = {name: str(value) for name, value in datahub.datahub_env_vars.items()}
+        server = datahub.sink and datahub.sink.config.get("server")
         if isinstance(server, str) and "{" not in server:
             envs.setdefault("DATAHUB_GMS_URL", server)
         return envs | self.k8s.envs | ({} if self.in_pods else self.section("bash", Bash).envs)

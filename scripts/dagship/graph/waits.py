@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from dagship.config.airflow import DagSettings
+from dagship.config.shapes import shaped
 from dagship.config.times import ONCE
 from dagship.config.tree import Map
 from dagship.errors import BadInput, Where
@@ -64,7 +65,8 @@ def from_description(given: Any, where: Where) -> tuple[UpstreamRun, str | None]
     if not isinstance(given, dict) or not given.get("dag_id"):
         raise BadInput(f"{UPSTREAM_KEY} needs a dag_id", where)
     tree = Map.of({key: given[key] for key in given.keys() & DagSettings.model_fields.keys()}, where)
-    return UpstreamRun(given["dag_id"], schedules.take(DagSettings.read(tree).given(), {}, where)), given.get("task_id")
+    run = UpstreamRun(given["dag_id"], schedules.take(DagSettings.read(tree).given(), {}, where))
+    return run, shaped(given, "task_id", str, where) or None
 
 
 def _never_ends(dag: Dag, upstream: Schedule, now: datetime) -> tuple[str, str] | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dagship import log
+from dagship.config.shapes import shaped
 from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.errors import BadInput, Where
 
@@ -89,7 +90,7 @@ def _shown(meta: Mapping[str, Any]) -> dict[str, str]:
 
 def _explore(name: str, node: Node, where: Where) -> str:
     joins = []
-    for join in node.all_meta.get("joins") or ():
+    for join in shaped(node.all_meta, "joins", list[Any], where):
         if not isinstance(join, dict) or not {"join", "sql_on"} <= join.keys():
             raise BadInput(f"each of the joins of {node.name} needs `join` and `sql_on`", where)
         fields = {
@@ -158,7 +159,7 @@ class _View:
     def _fields(self, column: str, warehouse_type: str) -> Iterator[str]:
         described = self.described.get(column.lower(), {})
         meta = _meta(described)
-        own = {"description": described.get("description")} | (meta.get("dimension") or {})
+        own = {"description": described.get("description")} | shaped(meta, "dimension", dict[str, Any], self.where)
         name = _name(own.get("name") or column)
         # A dot is a field of a BigQuery record.
         parts = column.split(".") if self.quote == "`" else [column]
@@ -186,7 +187,7 @@ class _View:
                 "dimension", name, ({"primary_key": "yes"} if is_key else {}) | {"type": kind, "sql": sql} | _shown(own)
             )
         for key in ("measures", "measure", "metrics", "metric"):
-            for measure, given in (meta.get(key) or {}).items():
+            for measure, given in shaped(meta, key, dict[str, Any], self.where).items():
                 if not isinstance(given, dict) or "type" not in given:
                     raise BadInput(f'the measure "{measure}" of {self.node.name} needs a type', self.where)
                 fields = {"type": _name(given["type"])} | (
@@ -196,7 +197,7 @@ class _View:
                 )
                 filters = ", ".join(
                     f"{_name(field)}: {_text(value)}"
-                    for item in given.get("filters") or ()
+                    for item in shaped(given, "filters", list[dict[str, Any]], self.where)
                     for field, value in item.items()
                 )
                 yield _block(

@@ -7,7 +7,8 @@ from typing import Any
 
 from dagship import files
 from dagship.config import jinja, yaml_file
-from dagship.config.tree import Map, free
+from dagship.config.shapes import shaped
+from dagship.config.tree import Map, free, locate
 from dagship.errors import BadInput, Where
 
 PROJECT_FILE = "dbt_project.yml"
@@ -65,8 +66,10 @@ class DbtProject:
 
     @property
     def flags(self) -> dict[str, Any]:
-        flags = free(self.tree.get("flags"))
-        return flags if isinstance(flags, dict) else {}
+        where = locate(self.tree, ["flags", "warn_error_options"])
+        flags = shaped({"flags": free(self.tree.get("flags"))}, "flags", dict[str, Any], where)
+        options = shaped(flags, "warn_error_options", dict[str, list[str] | str | None], where)
+        return flags | {"warn_error_options": {key: names for key, names in options.items() if names}}
 
     @property
     def packages_folder(self) -> str:
