@@ -117,7 +117,7 @@ def test_validate_shows_every_mistake_in_one_run(project):
         ({"config/base/airflow.yml": "dag: {dag_id: ../x}"}, "local", "not an Airflow id"),
         ({"config/base/airflow.yml": "dag: {schedule: '@daily', catchup: yes}"}, "local", "needs a start_date"),
         ({"config/base/airflow.yml": "default_args: {owner: '{{ var.value.owner }}'}"}, "local", "reads no Variable"),
-        ({"config/base/datahub.yml": "\nsink: datahub-rest"}, "base", 'datahub.yml:2: "sink" must be `key: value`'),
+        ({"config/base/datahub.yml": "sink: datahub-rest"}, "base", 'datahub.yml:1: "sink" must be `key: value`'),
         ({"config/base/k8s.yml": "pod_template_dict: {spec: {containers: base}}"}, "local", "this is no pod"),
         ({"config/prod/airflow.yml": ""}, "prod", 'has no target "prod"'),
         ({"profiles.yml": None}, "local", "no connection settings"),
