@@ -8,7 +8,8 @@ from dagship.errors import BadInput, DagshipError, ServiceFailed, Where
 
 NOISE = re.compile(r"\x1b\[[0-9;]*m|^\d\d:\d\d:\d\d  ", re.MULTILINE)
 _FILE = re.compile(
-    r"\(([^()\n]+\.(?:sql|ya?ml|py|csv|md))\)|(?:reading \w+:|given in|in file|from path) ([^\s'\"]+\.ya?ml)"
+    r"\(([^()\n]+\.(?:sql|ya?ml|py|csv|md))\)"
+    r"|(?:reading \w+:|given in|in file|from path|these files:\s+-) ([^\s'\"]+\.(?:ya?ml|sql))"
 )
 _SERVICE = re.compile(
     r"Database Error|IO Error|External connection|[Cc]onnection (refused|to server|Error)|Failed to connect"
