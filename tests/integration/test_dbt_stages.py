@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from dagship.engines import process
 from tests.rig import tools
 from tests.rig.samples import IN_PODS, PLAIN_DBT
 
@@ -205,3 +207,13 @@ def test_a_manifest_with_infinity_in_it_is_read(project):
     project.run("deploy")
     assert b'"most": Infinity' in (project / "build/local/engine/manifest.json").read_bytes()
     assert set(project.tasks()) == {"a", "b"}
+
+
+def test_the_pipeline_parses_each_target_once_and_leaves_no_dbt_running(project, monkeypatch):
+    monkeypatch.setenv("DAGSHIP_DEBUG", "1")
+    started, start = [], process.start
+    monkeypatch.setattr(process, "start", lambda *arguments: started.append(start(*arguments)) or started[-1])
+    project.write(PLAIN_DBT | {"models/b.sql": "select nope from {{ ref('a') }}"})
+    ran = project.run("ci", code=1)
+    assert re.findall(r"ran dbt (\S+)", ran.out) == ["parse", "parse", "run-operation", "build"]
+    assert len(started) == 3 and all(child.returncode is not None for child in started)

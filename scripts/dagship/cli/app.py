@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -329,12 +330,11 @@ def ci(
     from dagship.cli import running
     from dagship.stages import pipeline
 
-    with running.session(project_dir):
-        running.pipeline(
-            project_dir,
-            env,
-            pipeline.steps(project_dir, env, is_deploy=deploy, review_id=review, builder=builder, python=python),
+    with running.session(project_dir), ExitStack() as stack:
+        steps = pipeline.steps(
+            project_dir, env, stack, is_deploy=deploy, review_id=review, builder=builder, python=python
         )
+        running.pipeline(project_dir, env, steps)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """What the stages ask of an engine."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -45,6 +46,9 @@ class Engine(Protocol):
 
     def locations(self) -> dict[str, str]:
         """Where each node is built."""
+
+    def start_ahead(self, review: Review, stack: ExitStack) -> None:
+        """Begin, in the background, work that `test` and `dry_run` will need. It ends with `stack` at the latest."""
 
     def test(self, review: Review | None, baseline: dict[str, bytes] | None) -> Report: ...
 

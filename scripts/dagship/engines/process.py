@@ -31,12 +31,11 @@ def require(program: str, fix: str) -> str:
     raise BadInput(f"{program} is not on PATH", fix=fix)
 
 
-@contextmanager
-def started(
+def start(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None, stdin: int = subprocess.DEVNULL
-) -> Iterator["subprocess.Popen[str]"]:
-    """Output and errors share one pipe. Any exception stops the program."""
-    with subprocess.Popen(
+) -> "subprocess.Popen[str]":
+    """Output and errors share one pipe."""
+    return subprocess.Popen(
         argv,
         cwd=cwd,
         env=env,
@@ -45,16 +44,16 @@ def started(
         stderr=subprocess.STDOUT,
         encoding="utf-8",
         errors="replace",
-    ) as child:
-        try:
-            yield child
-        except BaseException:
-            # On SIGINT dbt and Dataform cancel their queries. SIGTERM would end dbt and leave them running.
-            child.send_signal(signal.SIGINT)
-            with suppress(subprocess.TimeoutExpired):
-                child.communicate(timeout=_SECONDS_TO_STOP)
-            child.kill()
-            raise
+    )
+
+
+def stop(child: "subprocess.Popen[str]") -> None:
+    """On SIGINT dbt and Dataform cancel their queries. SIGTERM would end dbt and leave them running."""
+    with child:
+        child.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            child.communicate(timeout=_SECONDS_TO_STOP)
+        child.kill()
 
 
 def follow(lines: Iterable[str], *, quiet: bool, keep_all: bool) -> str:
@@ -71,8 +70,12 @@ def stream(
     argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None, *, quiet: bool = False, keep_all: bool = False
 ) -> Finished:
     """Run to the end. The result holds output and errors together."""
-    with timed(argv), started(argv, cwd, env) as child:
-        output = follow(child.stdout or (), quiet=quiet, keep_all=keep_all)
+    with timed(argv), start(argv, cwd, env) as child:
+        try:
+            output = follow(child.stdout or (), quiet=quiet, keep_all=keep_all)
+        except BaseException:
+            stop(child)
+            raise
     return Finished(child.returncode, output)
 
 

@@ -1,6 +1,7 @@
 """`dagship ci`: the stages in their order."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ class Step(NamedTuple):
 
 
 def steps(
-    root: Path, env: str, *, is_deploy: bool, review_id: str | None, builder: str, python: str | None
+    root: Path, env: str, stack: ExitStack, *, is_deploy: bool, review_id: str | None, builder: str, python: str | None
 ) -> list[Step]:
     @cache
     def project() -> Project:
@@ -31,6 +32,11 @@ def steps(
     def review() -> str:
         return project().review(review_id).id
 
+    def compile_() -> Outcome:
+        if engine := project().engine:
+            engine.start_ahead(project().review(review_id), stack)
+        return compile.run(project())
+
     def teardown() -> Outcome:
         if review_id or project().job.review_outlives_pipeline:
             return skipped(f"the review stays until `dagship teardown --review {review()}`")
@@ -41,7 +47,7 @@ def steps(
 
     return [
         Step("validate", lambda: validate.run(root, env)),
-        Step("compile", lambda: compile.run(project())),
+        Step("compile", compile_),
         Step("test", lambda: checks.test(project(), review())),
         Step("dry-run", lambda: checks.dry_run(project(), review())),
         Step("teardown", teardown, cleans_up_after="test"),

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -120,6 +120,9 @@ class DataformEngine:
             raise missing_extra("duckdb", "Dataform's local check") from None
         log.say("Running on DuckDB. This is not BigQuery: its functions, types and errors can differ.")
         return Local(self.graph, database, is_empty=is_empty)
+
+    def start_ahead(self, review: Review, stack: ExitStack) -> None:
+        """Dataform compiles too quickly for that to pay."""
 
     def test(self, review: Review | None, baseline: dict[str, bytes] | None) -> Report:
         if self.is_on_duckdb:

@@ -47,7 +47,7 @@ class Compiler:
 
     @cached_property
     def package_sources(self) -> dict[str, bytes]:
-        self._install_packages()
+        self.install_packages()
         return self.project.package_sources()
 
     @cached_property
@@ -170,7 +170,7 @@ class Compiler:
             program.identity(self.program),
         )
 
-    def _install_packages(self) -> None:
+    def install_packages(self) -> None:
         if not self.project.declared_packages():
             return
         stamp = private_dir(self.settings, "deps") / "installed"

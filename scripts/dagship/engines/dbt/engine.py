@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from dagship.engines.dbt import profile, reviews, run_results, runtime, teardown
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.project import DbtProject
+from dagship.engines.dbt.review_parse import ReviewParse, target_of
 from dagship.engines.dbt.reviews import Reviewer
 from dagship.engines.report import Report, require_some
 from dagship.engines.review import Review
@@ -24,6 +25,7 @@ class DbtEngine:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.project = DbtProject.read(settings.root)
+        self._started: dict[Review, ReviewParse] = {}
 
     @cached_property
     def compiler(self) -> Compiler:
@@ -58,10 +60,25 @@ class DbtEngine:
     def locations(self) -> dict[str, str]:
         return {key: node.location for key, node in self.manifest.nodes.items() if node.is_built}
 
+    def start_ahead(self, review: Review, stack: ExitStack) -> None:
+        # The stage that needs a parse reports why it cannot start.
+        with suppress(BadInput):
+            for each in (review,) if self._has_dry_run else (review, review.for_dry_run):
+                self._started[each] = stack.enter_context(ReviewParse(self.compiler, each))
+                self._started[each].begin()
+
+    def _parse(self, review: Review) -> ReviewParse:
+        return self._started.pop(review, None) or ReviewParse(self.compiler, review)
+
+    @property
+    def _has_dry_run(self) -> bool:
+        return self.compiler.profile.adapter == "bigquery"
+
     def test(self, review: Review | None, baseline: dict[str, bytes] | None) -> Report:
         self.test_results.unlink(missing_ok=True)
         if review is not None:
-            report, target = Reviewer(self.compiler, baseline).test(review), reviews.target_of(self.compiler, review)
+            with self._parse(review) as parse:
+                report, target = Reviewer(self.compiler, baseline).test(parse), parse.target
         elif any(node.is_test for node in self.manifest.nodes.values()):
             target = self.compiler.warm()
             report = Report(require_some(target.execute(self.manifest, "test", "--select", "fqn:*")))
@@ -85,9 +102,10 @@ class DbtEngine:
 
     def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
         reviewer = Reviewer(self.compiler, baseline)
-        return (
-            reviewer.bigquery_dry_run() if self.compiler.profile.adapter == "bigquery" else reviewer.empty_build(review)
-        )
+        if self._has_dry_run:
+            return reviewer.bigquery_dry_run()
+        with self._parse(review.for_dry_run) as parse:
+            return reviewer.empty_build(parse)
 
     def run(self, arguments: Sequence[str]) -> Report:
         manifest = self.manifest
@@ -98,7 +116,7 @@ class DbtEngine:
         others: set[str] = set()
         with suppress(BadInput):
             others = reviews.databases(self.manifest)
-        return teardown.drop(reviews.target_of(self.compiler, review), [review, review.for_dry_run], others)
+        return teardown.drop(target_of(self.compiler, review), [review, review.for_dry_run], others)
 
     def runtime(self) -> Runtime:
         return runtime.for_image(self.compiler)

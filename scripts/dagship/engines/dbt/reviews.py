@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from dagship.engines.changes import Changes
 from dagship.engines.dbt import isolation, teardown
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest, Node
+from dagship.engines.dbt.review_parse import ReviewParse
 from dagship.engines.dbt.selection import Selectors
 from dagship.engines.dbt.target import Target
 from dagship.engines.report import NOTHING_CHANGED, Report, Result, require_some
@@ -19,11 +19,6 @@ from dagship.engines.review import Review
 
 _EMPTY = ("--empty", "--full-refresh", "--exclude", "resource_type:test", "resource_type:unit_test")
 _STORE_FAILURES = ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")
-
-
-def target_of(compiler: Compiler, review: Review) -> Target:
-    profile = compiler.profile.in_schema(review.name, compiler.settings.dbt.review_target)
-    return compiler.live(review.name, profile, DAGSHIP_REVIEW=review.id)
 
 
 def databases(manifest: Manifest) -> set[str]:
@@ -49,25 +44,22 @@ class Reviewer:
             found.reasons.setdefault(nodes[key].depends_on.nodes[0], f"{key} needs it")
         return found
 
-    def test(self, review: Review) -> Report:
-        with target_of(self.compiler, review).kept_open() as target:
-            manifest, nodes, unchecked = self._checked(review, target, with_tests=True)
-            # What an earlier push left could hide a broken reference.
-            teardown.drop(target, [review], databases(manifest))
-            if not nodes:
-                return Report([], note=NOTHING_CHANGED)
-            return self._report(review, manifest, self._build(target, manifest, nodes) + unchecked)
+    def test(self, parse: ReviewParse) -> Report:
+        manifest, nodes, unchecked = self._checked(parse, with_tests=True)
+        # What an earlier push left could hide a broken reference.
+        teardown.drop(parse.target, [parse.review], databases(manifest))
+        if not nodes:
+            return Report([], note=NOTHING_CHANGED)
+        return self._report(parse.review, manifest, self._build(parse.target, manifest, nodes) + unchecked)
 
-    def empty_build(self, review: Review) -> Report:
-        review = review.for_dry_run
-        with target_of(self.compiler, review).kept_open() as target:
-            manifest, nodes, unchecked = self._checked(review, target, with_tests=False)
-            if not nodes:
-                return Report([], note=NOTHING_CHANGED)
-            try:
-                return self._report(review, manifest, self._build(target, manifest, nodes, *_EMPTY) + unchecked)
-            finally:
-                teardown.drop(target, [review], databases(manifest))
+    def empty_build(self, parse: ReviewParse) -> Report:
+        manifest, nodes, unchecked = self._checked(parse, with_tests=False)
+        if not nodes:
+            return Report([], note=NOTHING_CHANGED)
+        try:
+            return self._report(parse.review, manifest, self._build(parse.target, manifest, nodes, *_EMPTY) + unchecked)
+        finally:
+            teardown.drop(parse.target, [parse.review], databases(manifest))
 
     def bigquery_dry_run(self) -> Report:
         from dagship.engines import bigquery_dry_run
@@ -94,21 +86,15 @@ class Reviewer:
             note="on BigQuery" if statements else "there is no SQL to check",
         )
 
-    def _checked(
-        self, review: Review, target: Target, *, with_tests: bool
-    ) -> tuple[Manifest, list[Node], list[Result]]:
+    def _checked(self, parse: ReviewParse, *, with_tests: bool) -> tuple[Manifest, list[Node], list[Result]]:
         """The review's manifest, the nodes to build, and the hooks that could not be judged."""
-        # Asking also installs the packages, which both parses need.
         if self.compiler.is_current and not self.changes.reasons:
             return self.compiler.compiled.manifest, [], []
+        review, target = parse.review, parse.target
         log.say(f"Checking that all of it lands in {review.name}")
-        # Two parses, for the environment and for the review, side by side. If the first fails, nothing waits.
-        pool = ThreadPoolExecutor(1)
-        parsed = pool.submit(target.call, "parse", "--write-json", quiet=True)
-        pool.shutdown(wait=False)
-        found = self.changes
-        parsed.result()
-        manifest = self.compiler.load(target.output / "manifest.json")
+        # The changes may need the environment's own parse, which then runs beside the review's.
+        parse.begin()
+        found, manifest = self.changes, parse.manifest()
         nodes = [
             node
             for key, node in manifest.nodes.items()

@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 
 from dagship.engines import process
@@ -14,23 +14,32 @@ _DRIVER = Path(__file__).with_name("session_driver.py.in")
 _END = "\0dagship exit "
 
 
-class Session(ExitStack):
+class Session:
     """A dbt whose Python is unknown gets a process for each command."""
 
     def __init__(self, dbt: str, cwd: Path, env: Mapping[str, str]) -> None:
-        super().__init__()
         self._dbt, self._cwd, self._env = dbt, cwd, env
         self._child: subprocess.Popen[str] | None = None
+        # The command that has begun, until all its output is read.
+        self._command: list[str] = []
 
-    def run(self, arguments: Sequence[str], *, may_reuse: bool, quiet: bool, keep_all: bool) -> process.Finished:
+    def begin(self, arguments: Sequence[str], *, may_reuse: bool) -> None:
         """With `may_reuse`, the command gets the manifest of an earlier `parse` that no build has changed."""
-        argv = [self._dbt, *arguments]
+        if self._command or (self._child and self._child.poll() is not None):
+            self.close()
+        self._command = [self._dbt, *arguments]
         if (python := program.python_of(self._dbt)) is None:
-            return process.stream(argv, self._cwd, self._env, quiet=quiet, keep_all=keep_all)
-        if self._child is None or self._child.poll() is not None:
-            driver = [python, "-c", _DRIVER.read_text(encoding="utf-8"), _END.lstrip("\0")]
-            self._child = self.enter_context(process.started(driver, self._cwd, self._env, subprocess.PIPE))
+            self._child = process.start(self._command, self._cwd, self._env)
+            return
+        driver = [python, "-c", _DRIVER.read_text(encoding="utf-8"), _END.lstrip("\0")]
+        self._child = self._child or process.start(driver, self._cwd, self._env, subprocess.PIPE)
+        # Why a driver has ended is in its output.
+        with suppress(BrokenPipeError):
+            print(json.dumps([arguments, may_reuse]), file=self._child.stdin, flush=True)
+
+    def finish(self, *, quiet: bool, keep_all: bool) -> process.Finished:
         child, codes = self._child, []
+        assert child
 
         def lines() -> Iterator[str]:
             for line in child.stdout or ():
@@ -40,10 +49,18 @@ class Session(ExitStack):
                     codes.append(int(code))
                     return
 
-        with process.timed(argv), ExitStack() as on_failure:
-            # An interrupted command ends the process, so that a clean-up after it starts a new one.
-            on_failure.push(self)
-            print(json.dumps([arguments, may_reuse]), file=child.stdin, flush=True)
+        with process.timed(self._command):
             output = process.follow(lines(), quiet=quiet, keep_all=keep_all)
-            on_failure.pop_all()
-        return process.Finished(codes[0] if codes else child.wait() or 1, output)
+        self._command = []
+        if not codes:
+            self.close()
+        return process.Finished(codes[0] if codes else child.returncode, output)
+
+    def close(self) -> None:
+        """A command that is still running is stopped."""
+        child, self._child = self._child, None
+        if child and self._command:
+            process.stop(child)
+        elif child:
+            child.communicate()
+        self._command = []

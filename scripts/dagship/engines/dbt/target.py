@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -48,7 +48,7 @@ class Target:
             yield self
             return
         files.write(self.folder / "profiles.yml", self.profile.text())
-        with Session(self.program, self.root, self._environment()) as session:
+        with closing(Session(self.program, self.root, self._environment())) as session:
             yield replace(self, session=session)
 
     def _environment(self) -> dict[str, str]:
@@ -64,9 +64,9 @@ class Target:
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         return env
 
-    def _run(
-        self, arguments: Sequence[str], project: Path | None = None, *, quiet: bool = False, keep_all: bool = False
-    ) -> process.Finished:
+    def begin(self, *arguments: str, project: Path | None = None) -> None:
+        """Start a command of a target that is kept open. It runs while the caller does other work."""
+        assert self.session
         argv = [*arguments, "--project-dir", str(project or self.root), "--profiles-dir", str(self.folder)]
         argv += ["--profile", self.profile.name, "--target", self.profile.target]
         argv += ["--target-path", str(project / "target")] if project else []
@@ -74,14 +74,24 @@ class Target:
             argv += vars_argument(self.variables)
         # dbt registers the integrations of catalogs.yml only when it parses.
         may_reuse = project is None and not (self.root / "catalogs.yml").exists()
-        with self.kept_open() as opened:
-            assert opened.session
-            return opened.session.run(argv, may_reuse=may_reuse, quiet=quiet, keep_all=keep_all)
+        self.session.begin(argv, may_reuse=may_reuse)
 
-    def call(self, *arguments: str, project: Path | None = None, quiet: bool = False) -> str:
-        if (done := self._run(arguments, project, quiet=quiet)).code:
+    def finish(self, *, quiet: bool = False) -> str:
+        assert self.session
+        if (done := self.session.finish(quiet=quiet, keep_all=False)).code:
             raise self._failure(done)
         return done.output
+
+    def call(self, *arguments: str, project: Path | None = None, quiet: bool = False) -> str:
+        with self.kept_open() as opened:
+            opened.begin(*arguments, project=project)
+            return opened.finish(quiet=quiet)
+
+    def _run(self, arguments: Sequence[str], *, is_listing: bool = False) -> process.Finished:
+        with self.kept_open() as opened:
+            assert opened.session
+            opened.begin(*arguments)
+            return opened.session.finish(quiet=is_listing, keep_all=is_listing)
 
     def execute(self, manifest: Manifest, *arguments: str) -> list[Result]:
         """Run nodes. Their failures are results; any other failure is raised."""
@@ -96,7 +106,7 @@ class Target:
     def unique_ids(self, selection: Sequence[str], where: Where) -> list[str]:
         """What `dbt ls` selects. One part of a selection that matches nothing is a mistake."""
         listing = ("ls", "--no-write-json", "--output", "json", "--output-keys", "unique_id", *selection)
-        if (done := self._run(listing, quiet=True, keep_all=True)).code:
+        if (done := self._run(listing, is_listing=True)).code:
             raise BadInput(str(self._failure(done)), where)
         if unmatched := re.search(r"The selection criterion '.*' does not match any (enabled )?nodes", done.output):
             raise BadInput(f"dbt: {unmatched[0]}", where, "Correct or remove it.")

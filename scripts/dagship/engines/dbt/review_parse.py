@@ -1,0 +1,33 @@
+"""The project parsed for one review, in the background, by the dbt process that will then build it."""
+
+from contextlib import ExitStack
+
+from dagship.engines.dbt.compiler import Compiler
+from dagship.engines.dbt.manifest import Manifest
+from dagship.engines.dbt.target import Target
+from dagship.engines.review import Review
+
+
+def target_of(compiler: Compiler, review: Review) -> Target:
+    profile = compiler.profile.in_schema(review.name, compiler.settings.dbt.review_target)
+    return compiler.live(review.name, profile, DAGSHIP_REVIEW=review.id)
+
+
+class ReviewParse(ExitStack):
+    def __init__(self, compiler: Compiler, review: Review) -> None:
+        super().__init__()
+        self._compiler = compiler
+        self._has_begun = False
+        self.review = review
+        self.target = self.enter_context(target_of(compiler, review).kept_open())
+
+    def begin(self) -> None:
+        if not self._has_begun:
+            self._compiler.install_packages()
+            self.target.begin("parse", "--write-json")
+            self._has_begun = True
+
+    def manifest(self) -> Manifest:
+        self.begin()
+        self.target.finish(quiet=True)
+        return self._compiler.load(self.target.output / "manifest.json")
