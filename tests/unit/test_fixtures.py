@@ -2,7 +2,8 @@ import duckdb
 import pytest
 
 from dagship.engines.dataform import fixtures
-from dagship.errors import BadInput
+from dagship.engines.dataform.graph import Table
+from dagship.errors import BadInput, Refused
 
 CLEAN = 'id,name,day\n1,Zoë,2026-01-05\n2,"a, ""b""",\n'
 
@@ -45,3 +46,12 @@ def test_a_fixture_that_could_be_misread_gets_its_line_and_cause(tmp_path, saved
     with pytest.raises(BadInput, match=cause) as error:
         rows(tmp_path, saved)
     assert error.value.problems[0].where.line == line
+
+
+def test_a_fixture_may_not_lead_out_of_the_project(project, tmp_path):
+    (tmp_path / "private.csv").write_text(CLEAN)
+    project.write({"fixtures/other.csv": CLEAN})
+    (project / "fixtures/t.csv").symlink_to(tmp_path / "private.csv")
+    for name in ("t", "../../private"):
+        with pytest.raises(Refused):
+            fixtures.find(project.root, Table(name, "raw"))

@@ -21,7 +21,9 @@ _READ_CSV = """read_csv(?, header = true, skip = 0, delim = ',', quote = '"', es
 def find(root: Path, table: Table) -> Path | None:
     stems = (f"{table.schema}.{table.name}", f"{table.schema}/{table.name}", table.name)
     paths = (root / FOLDER / f"{stem}.{kind}" for stem in stems for kind in ("csv", "parquet"))
-    return next(filter(Path.is_file, paths), None)
+    if found := next(filter(Path.is_file, paths), None):
+        files.require_inside(found, root)
+    return found
 
 
 def load(database: duckdb.DuckDBPyConnection, path: Path, name: str, *, is_empty: bool) -> None:
