@@ -1,3 +1,4 @@
+import json
 import os
 
 import pytest
@@ -94,6 +95,8 @@ def test_a_bad_file_gets_its_line_and_cause(load, text, line, cause):
 
 
 def test_non_latin_values_are_printed_in_an_ascii_locale(project):
-    project.write({"config/base/airflow.yml": "dag: {description: 日本}"})
+    project.write({"config/base/airflow.yml": "dag: {description: 日本é}"})
     done = tools.run("dagship", "config", env=os.environ | {"PYTHONIOENCODING": "ascii"}, cwd=project.root)
     assert "\\u65e5\\u672c" in done.stdout
+    done = tools.run("dagship", "config", "--json", env=os.environ | {"PYTHONIOENCODING": "ascii"}, cwd=project.root)
+    assert json.loads(done.stdout)["airflow"]["dag"]["description"] == "日本é"

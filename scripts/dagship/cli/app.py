@@ -107,7 +107,7 @@ def config(
     with running.session(project_dir):
         settings = Project.open(project_dir, env).settings
         if as_json:
-            print(json.dumps(describe.values(settings), indent=2, ensure_ascii=False))
+            print(json.dumps(describe.values(settings), indent=2))
         else:
             for key, value, where in describe.lines(settings):
                 print(f"{f'{key} = {value}':80}  {output.shown(where)}")

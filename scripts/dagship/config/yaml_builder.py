@@ -140,5 +140,5 @@ class Builder:
             return Map(Where(self.path))
         value, where = found[0]
         if not isinstance(value, Map):
-            raise BadInput("the file must hold `key: value` pairs", where, "Each colon needs a space after it.")
+            raise BadInput("the file must hold `key: value` pairs", where, "Each colon needs a plain space after it.")
         return value

@@ -90,7 +90,7 @@ def _line_of_no_break_space(where: Where, lines: list[str]) -> int | None:
         except yaml.MarkedYAMLError as error:
             if not error.problem_mark or error.problem_mark.line < where.line:
                 continue
-        except BadInput:
+        except (BadInput, yaml.YAMLError):
             pass
         return index + 1
     return None
