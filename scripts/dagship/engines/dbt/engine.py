@@ -61,6 +61,7 @@ class DbtEngine:
         return {key: node.location for key, node in self.manifest.nodes.items() if node.is_built}
 
     def start_ahead(self, review: Review, stack: ExitStack) -> None:
+        self.compiler.install_packages()
         # The stage that needs a parse reports why it cannot start.
         with suppress(BadInput):
             for each in (review,) if self._has_dry_run else (review, review.for_dry_run):
