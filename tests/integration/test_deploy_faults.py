@@ -74,9 +74,9 @@ def test_a_rerun_converges_whichever_request_fails(project, gcs, airbyte, monkey
     for failing in itertools.count():
         gcs.reset(start)
         airbyte.connections = copy.deepcopy(connections)
-        counter, hit, child = itertools.count(), threading.Event(), []
+        counter, hit, arrived, child = itertools.count(), threading.Event(), threading.Event(), []
 
-        def intercept(request, answer, failing=failing, counter=counter, hit=hit, child=child):
+        def intercept(request, answer, failing=failing, counter=counter, hit=hit, arrived=arrived, child=child):
             if next(counter) != failing:
                 return answer()
             hit.set()
@@ -85,6 +85,7 @@ def test_a_rerun_converges_whichever_request_fails(project, gcs, airbyte, monkey
             if fault == "delay":
                 time.sleep(0.7)
             reply = None if fault == "cut" else answer()
+            arrived.set()
             if fault == "kill":
                 os.kill(tools.until(lambda: child, "the deploy's process")[0], signal.SIGKILL)
             return reply if fault == "delay" else None
@@ -98,6 +99,8 @@ def test_a_rerun_converges_whichever_request_fails(project, gcs, airbyte, monkey
         gcs.intercept = airbyte.intercept = lambda request, answer: answer()
         if not hit.is_set():
             break
+        # A delayed write must land in this round. In the next it would be a rival's, and rightly refused.
+        assert fault != "delay" or arrived.wait(30)
         assert set(gcs.files("dags/").values()) <= whole
         # The rerun drops a file that the first run may have uploaded and never recorded.
         project.write({"dags/c.py": None}).run("deploy", "--env", "dev")
