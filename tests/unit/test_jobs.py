@@ -1,4 +1,5 @@
 import random
+import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -10,6 +11,7 @@ from dagship.stages import graph
 from dagship.stages.project import Project
 
 BASH = "operator: airflow.operators.bash.BashOperator\nbash_command: echo\n"
+EMPTY = "airflow.operators.empty.EmptyOperator"
 GOOGLE = "client_cloud:\n  type: google\n  db_engine: bigquery\n  db_conn_id: gcp\n  project_id: my-project\n  dataset_id: sales\n  folder: ''\n  timezone: Europe/Amsterdam\n"
 AMAZON = (
     "client_cloud: {type: amazon, db_engine: snowflake, db_conn_id: snow, database: PROD, schema: SALES, storage: s3}\n"
@@ -143,6 +145,32 @@ def test_sql_runs_on_snowflake(project):
 )
 def test_a_mistake_in_a_job_is_named(project, files, said):
     assert said in project.write(JOB | files).run("validate", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("path", "broken"),
+    [
+        ("jobs/ads/job.yml", "tasks: [fetch"),
+        ("jobs/ads/job.yml", "statsu: true"),
+        ("jobs/ads/job.yml", "config: {job: {schedule: often}}"),
+        ("jobs/global.yml", "job: {schedule"),
+        ("dags/middle/METADATA.yml", "schedule: often"),
+        ("dags/middle/METADATA.yml", "schedule: [@daily"),
+        ("dags/METADATA.yml", "schedule: [@daily"),
+    ],
+)
+def test_what_depends_on_a_broken_dag_is_no_second_error(project, path, broken):
+    daily = "schedule: '@daily', start_date: 2024-01-01"
+    chain = {
+        "jobs/global.yml": f"job: {{{daily}, backfill: true}}",
+        "dags/METADATA.yml": f"{{{daily}, catchup: true, default_args: {{operator: {EMPTY}}}}}",
+        "dags/middle/t.yml": BASH + "dependencies: [jobs/ads, ads/total]\ndoc: ${ task['ads/fetch'].bash_command }",
+        "dags/daily.validation.py": "def validate_it(bag, path, kind, data):\n assert kind != 'dag' or data['schedule']",
+        "dags/last/t.yml": "dependencies: [middle/t]",
+    }
+    project.write(JOB | chain).run("validate")
+    said = project.write({path: broken}).run("validate", code=2).err
+    assert re.findall(r"^(\S+):\d+: ", said, re.MULTILINE) == [path]
 
 
 @pytest.mark.parametrize(

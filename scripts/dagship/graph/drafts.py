@@ -26,6 +26,8 @@ class Folder:
     implicit: Callable[[Map], Map] | None = None
     defaults: Map | None = None
     nodes: list["Draft"] = field(default_factory=list)
+    # Its settings have a mistake, so `dag` only stands in.
+    is_broken: bool = False
 
 
 @dataclass(eq=False, slots=True)

@@ -71,8 +71,11 @@ def _is_beside(node: Draft, need: Draft | Folder) -> bool:
 def _edge(node: Draft, need: Draft | Folder, sensors: dict[str, Task], now: datetime) -> str:
     if isinstance(need, Draft) and _is_beside(node, need):
         return need.id
-    upstream, task_id = (need.folder.dag, need.id) if isinstance(need, Draft) else (need.dag, None)
+    other, task_id = (need.folder, need.id) if isinstance(need, Draft) else (need, None)
+    run = UpstreamRun(other.dag.id, other.dag.schedule)
+    if other.is_broken or node.folder.is_broken:
+        return waits.sensor_id(run, task_id)
     if (key := _key(need)) not in sensors:
         where: Where = node.data.at.get("dependencies", node.where)
-        sensors[key] = waits.sensor(node.folder.dag, UpstreamRun(upstream.id, upstream.schedule), task_id, where, now)
+        sensors[key] = waits.sensor(node.folder.dag, run, task_id, where, now)
     return sensors[key].id

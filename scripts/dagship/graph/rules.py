@@ -50,6 +50,7 @@ def violations(index: Index, rules: Sequence[tuple[Scoped, list[Rule]]]) -> Iter
             },
         )
         for folder in index.folders
+        if not folder.is_broken
     ]
     subjects += [
         (node.folder, node.path, "task", node.where, free(node.data))

@@ -32,19 +32,16 @@ def read(settings: Settings, committed: datetime, problems: list[Problem]) -> li
         is_yaml = path.suffix in yaml_file.SUFFIXES and "/." not in f"/{name}"
         if is_yaml and found.setdefault(name.rpartition("/")[0], {}).setdefault(path.stem, path) is not path:
             problems += yaml_file.both_suffixes(path).problems
-    shared = Map(Where(settings.root / FOLDER))
-    for stem, path in found.pop("", {}).items():
-        if stem != "global":
-            problems.append(Problem("only global.yml belongs here", Where(path), "A job is a folder with a job.yml."))
-        elif loaded := yaml_file.try_load(path, problems):
-            shared = loaded["config"] if list(loaded) == ["config"] and isinstance(loaded["config"], Map) else loaded
+    shared = _shared(settings.root / FOLDER, found.pop("", {}), problems)
     folders = []
     for name, paths in sorted(found.items()):
         if "job" in paths and "/" not in name:
-            with collect(problems):
-                folders.append(
-                    _job(settings, name, shared, [paths, found.get(f"{name}/{_SANDBOX}", {})], committed, problems)
-                )
+            layers = [paths, found.get(f"{name}/{_SANDBOX}", {})]
+            folder = None
+            if shared is not None:
+                with collect(problems):
+                    folder = _job(settings, name, shared, layers, committed, problems)
+            folders.append(folder or _unread(name, layers, problems))
         elif name.partition("/")[2] != _SANDBOX:
             problems.append(
                 Problem(
@@ -52,6 +49,29 @@ def read(settings: Settings, committed: datetime, problems: list[Problem]) -> li
                 )
             )
     return folders
+
+
+def _shared(folder: Path, paths: dict[str, Path], problems: list[Problem]) -> Map | None:
+    """The values of global.yml; None if it cannot be read."""
+    problems += [
+        Problem("only global.yml belongs here", Where(path), "A job is a folder with a job.yml.")
+        for stem, path in paths.items()
+        if stem != "global"
+    ]
+    loaded = yaml_file.try_load(paths["global"], problems) if "global" in paths else Map(Where(folder))
+    return loaded["config"] if loaded and list(loaded) == ["config"] and isinstance(loaded["config"], Map) else loaded
+
+
+def _unread(name: str, layers: list[dict[str, Path]], problems: list[Problem]) -> Folder:
+    dag = task_files.stand_in(name, f"{FOLDER}/{name}", Where(layers[0]["job"]))
+    folder = Folder(dag.path, dag, is_broken=True)
+    for stem, path in _task_paths(layers).items():
+        task_files.add(folder, stem, path, None, problems)
+    return folder
+
+
+def _task_paths(layers: list[dict[str, Path]]) -> dict[str, Path]:
+    return {stem: path for layer in layers for stem, path in layer.items() if stem != "job"}
 
 
 def _layered(stem: str, layers: list[dict[str, Path]]) -> Map:
@@ -160,8 +180,7 @@ def _dag(
 def _add_tasks(
     folder: Folder, file: JobFile, tree: Map, layers: list[dict[str, Path]], problems: list[Problem]
 ) -> None:
-    paths = {stem: path for layer in layers for stem, path in layer.items() if stem != "job"}
-    nodes = {}
+    paths, nodes = _task_paths(layers), {}
     for index, name in enumerate(sorted(paths) if file.tasks is None else file.tasks):
         if name in nodes or name not in paths:
             message = f'"{name}" is listed twice' if name in nodes else f"there is no {name}.yml in this job"

@@ -6,8 +6,9 @@ from typing import Any
 from dagship.config.settings import Settings
 from dagship.config.tree import Map, merge
 from dagship.errors import BadInput, Problem, Where
-from dagship.graph import arguments, ids
+from dagship.graph import arguments, ids, schedules
 from dagship.graph.drafts import Draft, Folder
+from dagship.graph.model import Dag
 
 
 def shared_names(settings: Settings) -> dict[str, Any]:
@@ -18,6 +19,11 @@ def default_arguments(defaults: Map, zone: str) -> dict[str, Any]:
     """For Airflow's `default_args`. A default with a reference differs by task, so each task carries it."""
     plain = defaults.only(key for key, value in defaults.items() if "${" not in str(value))
     return arguments.typed(plain.without("operator", "dependencies"), zone)
+
+
+def stand_in(dag_id: str, path: str, where: Where) -> Dag:
+    """For a DAG whose settings have a mistake, so that what depends on it is no second error."""
+    return Dag(dag_id, where, schedules.take({}, {}, where), (), path=path)
 
 
 def add(folder: Folder, name: str, file: Path, data: Map | None, problems: list[Problem]) -> Draft:

@@ -43,10 +43,12 @@ def read(settings: Settings, problems: list[Problem]) -> Tree:
             if stem in found:
                 problems += yaml_file.both_suffixes(Path(file)).problems
             found[stem] = Path(file)
-    metadata = {}
+    metadata, unread = {}, []
     for parent, found in by_folder.items():
         if path := found.pop(_METADATA, None):
-            metadata[parent] = yaml_file.try_load(path, problems) or Map(Where(path))
+            if (loaded := yaml_file.try_load(path, problems)) is None:
+                unread.append(Scoped(parent, _METADATA, path))
+            metadata[parent] = loaded or Map(Where(path))
         for stem in [stem for stem in found if stem.endswith(_DECORATOR)]:
             tree.decorators.append(Scoped(parent, stem.removesuffix(_DECORATOR), found.pop(stem)))
     for parent, found in sorted(by_folder.items()):
@@ -57,8 +59,12 @@ def read(settings: Settings, problems: list[Problem]) -> Tree:
             ]
         elif found:
             tree.folders.append(folder := _folder(settings, parent, metadata, problems))
+            # Without their defaults the tasks cannot be judged, beyond their own YAML.
+            lacks_defaults = any(scoped.reaches(folder) for scoped in unread)
+            folder.is_broken |= lacks_defaults
             for stem, path in found.items():
-                task_files.add(folder, stem, path, yaml_file.try_load(path, problems), problems)
+                data = yaml_file.try_load(path, problems)
+                task_files.add(folder, stem, path, None if lacks_defaults else data, problems)
     return tree
 
 
@@ -71,8 +77,7 @@ def _folder(settings: Settings, path: str, metadata: dict[str, Map], problems: l
             merged = layers.over(merged, upper)
     dag_id = path.replace("/", "_")
     defaults = merged["default_args"] if isinstance(merged.get("default_args"), Map) else Map(where)
-    # Stands in after a mistake. It has a schedule, so that waits for it are no second error.
-    dag = Dag(dag_id, where, schedules.take({"schedule": "0 0 * * *"}, {}, where), (), path=path)
+    dag = stand_in = task_files.stand_in(dag_id, path, where)
     with collect(problems):
         if "dag_id" not in merged and ids.legal(dag_id) != dag_id:
             raise BadInput(
@@ -96,4 +101,4 @@ def _folder(settings: Settings, path: str, metadata: dict[str, Map], problems: l
             path=path,
             sensors=sensors,
         )
-    return Folder(path, dag, task_files.shared_names(settings), defaults=defaults)
+    return Folder(path, dag, task_files.shared_names(settings), defaults=defaults, is_broken=dag is stand_in)
