@@ -24,11 +24,15 @@ on:
       dev_env:
         type: string
         default: dev
-        description: Reviews run in this environment, and the default branch deploys to it.
+        description: The default branch deploys to this environment.
       prod_env:
         type: string
         default: ""
         description: A protected tag deploys to this one, and so does a run started by hand on the default branch.
+      review_env:
+        type: string
+        default: ""
+        description: Pull requests are reviewed in this environment, against its live release. Empty for dev_env.
       dbt_version:
         type: string
         default: "1.11"
@@ -71,7 +75,8 @@ env:
   DAGSHIP_KIT_URL: ${{ inputs.kit_url }}
   DAGSHIP_KIT_REF: ${{ inputs.kit_ref }}
   DAGSHIP_DIR: ${{ inputs.project_dir }}
-  DAGSHIP_ENV: ${{ inputs.dev_env }}
+  DAGSHIP_ENV: ${{ github.event_name == 'pull_request' && inputs.review_env || inputs.dev_env }}
+  DAGSHIP_PROD_ENV: ${{ inputs.prod_env }}
   DAGSHIP_DBT_VERSION: ${{ inputs.dbt_version }}
   DAGSHIP_ADOPT: ${{ inputs.adopt }}
   DAGSHIP_REPLACE: ${{ inputs.replace }}
@@ -144,7 +149,7 @@ jobs:
         if: ${{ !cancelled() }}
         with:
           name: ${{ inputs.name }}.reports
-          path: ${{ inputs.project_dir }}/build/${{ inputs.dev_env }}/reports
+          path: ${{ inputs.project_dir }}/build/${{ env.DAGSHIP_ENV }}/reports
           if-no-files-found: ignore
           overwrite: true
           retention-days: 7
@@ -233,6 +238,7 @@ jobs:
       contents: read
       id-token: write # the keyless login to Google
       packages: write # for an image on ghcr.io
+      pull-requests: read # to sweep the reviews of closed pull requests
     env:
       DAGSHIP_VARIABLES: ${{ secrets.DAGSHIP_VARIABLES }}
       DAGSHIP_GOOGLE_KEY: ${{ secrets.DAGSHIP_GOOGLE_KEY }}
@@ -251,6 +257,10 @@ jobs:
         env:
           DAGSHIP_KIT_TOKEN: ${{ secrets.DAGSHIP_KIT_TOKEN }}
         run: eval "$FETCH_THE_KIT"
+      # Production's SQL, vars and live release are its own, so the commit is reviewed there too.
+      - uses: ./.dagship/source/ci/github/job
+        with:
+          job: review
       - uses: ./.dagship/source/ci/github/job
         with:
           job: build

@@ -24,11 +24,14 @@ spec:
     dev_env:
       default: dev
       regex: ^[A-Za-z0-9_-]+$
-      description: Reviews run in this environment, and the default branch deploys to it.
+      description: The default branch deploys to this environment.
     # It has no regex, because GitLab before 18.1 refuses one beside an empty default.
     prod_env:
       default: ""
       description: A protected tag or a manual approval deploys to this one. Empty for none.
+    review_env:
+      default: ""
+      description: Merge requests are reviewed in this environment, against its live release. Empty for dev_env.
     dbt_version:
       default: "1.11"
       description: Installed with the project's adapter, unless dbt.yml names one. Empty to use job_image's own dbt.
@@ -45,6 +48,14 @@ spec:
   tags: $[[ inputs.runner_tags ]]
 ".$[[ inputs.name ]]:runner:[]:":
   variables: {}
+
+# In the same way, an empty review_env gives dev_env.
+".$[[ inputs.name ]]:reviewed-in:$[[ inputs.review_env ]]:":
+  variables:
+    DAGSHIP_ENV: $[[ inputs.review_env ]]
+".$[[ inputs.name ]]:reviewed-in::":
+  variables:
+    DAGSHIP_ENV: $[[ inputs.dev_env ]]
 
 .$[[ inputs.name ]]:job:
   extends: ".$[[ inputs.name ]]:runner:$[[ inputs.runner_tags ]]:"
@@ -104,7 +115,7 @@ spec:
 
 # Variables scoped to a job's GitLab environment give it its identity. A merge request has only its review's.
 .$[[ inputs.name ]]:merge-request:
-  extends: .$[[ inputs.name ]]:job
+  extends: [".$[[ inputs.name ]]:job", ".$[[ inputs.name ]]:reviewed-in:$[[ inputs.review_env ]]:"]
   variables:
     GIT_STRATEGY: fetch
   environment:
@@ -152,8 +163,8 @@ spec:
   artifacts:
     when: always
     reports:
-      junit: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/*.junit.xml
-      codequality: $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/quality.json
+      junit: $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/reports/*.junit.xml
+      codequality: $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/reports/quality.json
     expire_in: 1 week
 
 .$[[ inputs.name ]]:build:
@@ -199,17 +210,17 @@ $[[ inputs.name ]]:review:
     policy: pull-push
   artifacts:
     paths:
-      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/
-      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/plan.*
-      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/kaniko.sh
-      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/context.tar
-      - $[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/built
+      - $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/reports/
+      - $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/plan.*
+      - $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/image/kaniko.sh
+      - $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/image/context.tar
+      - $[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/image/built
 
 $[[ inputs.name ]]:kaniko:
   extends: [".$[[ inputs.name ]]:merge-request", ".$[[ inputs.name ]]:kaniko"]
   needs: ["$[[ inputs.name ]]:review"]
   artifacts:
-    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/image/built"]
+    paths: ["$[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/image/built"]
     expire_in: 1 week
 
 $[[ inputs.name ]]:report:
@@ -221,7 +232,7 @@ $[[ inputs.name ]]:report:
   variables:
     DAGSHIP_JOB: report
   artifacts:
-    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/comment.md"]
+    paths: ["$[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/reports/comment.md"]
     expire_in: 1 week
 
 $[[ inputs.name ]]:teardown:
@@ -246,7 +257,7 @@ $[[ inputs.name ]]:review-commit:
   environment:
     name: review/$[[ inputs.name ]]-commit
   artifacts:
-    paths: ["$[[ inputs.project_dir ]]/build/$[[ inputs.dev_env ]]/reports/"]
+    paths: ["$[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/reports/"]
 
 $[[ inputs.name ]]:build:
   extends: [".$[[ inputs.name ]]:dev", ".$[[ inputs.name ]]:build"]
@@ -281,8 +292,8 @@ $[[ inputs.name ]]:prod:approve:
     reports:
       dotenv: approved.env
 
-$[[ inputs.name ]]:prod:build:
-  extends: [".$[[ inputs.name ]]:prod", ".$[[ inputs.name ]]:build"]
+.$[[ inputs.name ]]:approved:
+  extends: .$[[ inputs.name ]]:prod
   needs:
     - {job: "$[[ inputs.name ]]:prod:approve", optional: true}
   script:
@@ -290,11 +301,21 @@ $[[ inputs.name ]]:prod:build:
     - if [ -z "${CI_COMMIT_TAG:-}${DAGSHIP_APPROVED:-}" ]; then echo "The approval did not finish. Run it again." >&2; exit 4; fi
     - dagship job "$DAGSHIP_JOB" --project-dir "$DAGSHIP_DIR" --env "$DAGSHIP_ENV"
 
+# Production's SQL, vars and live release are its own, so the commit is reviewed there too.
+$[[ inputs.name ]]:prod:review:
+  extends: [".$[[ inputs.name ]]:approved", ".$[[ inputs.name ]]:review"]
+  resource_group: $[[ inputs.name ]]-prod-review-$CI_COMMIT_SHORT_SHA
+  artifacts:
+    paths: ["$[[ inputs.project_dir ]]/build/$DAGSHIP_ENV/reports/"]
+
+$[[ inputs.name ]]:prod:build:
+  extends: [".$[[ inputs.name ]]:approved", ".$[[ inputs.name ]]:build"]
+
 $[[ inputs.name ]]:prod:push:
   extends: [".$[[ inputs.name ]]:prod", ".$[[ inputs.name ]]:kaniko"]
   needs: ["$[[ inputs.name ]]:prod:build"]
 
 $[[ inputs.name ]]:prod:deploy:
   extends: [".$[[ inputs.name ]]:prod", ".$[[ inputs.name ]]:deploy"]
-  needs: ["$[[ inputs.name ]]:prod:build", "$[[ inputs.name ]]:prod:push"]
+  needs: ["$[[ inputs.name ]]:prod:review", "$[[ inputs.name ]]:prod:build", "$[[ inputs.name ]]:prod:push"]
   resource_group: $[[ inputs.name ]]-$[[ inputs.prod_env ]]

@@ -51,7 +51,7 @@ def test_a_merge_request_a_second_push_the_merge_and_the_close(
 
     project.write({"models/b.sql": None, "models/c.sql": PLAIN_DBT["models/b.sql"]})
     pipeline.merge_request()
-    assert pipeline.stages == [*CHECKS, "image", "plan", "report", "report"]
+    assert pipeline.stages == ["merge", *CHECKS, "image", "plan", "report", "report"]
     verdicts = [request.json["body"].splitlines()[1] for request in pipeline.notes.writes[-2:]]
     assert verdicts == ["## ⏳ The review passed, and the image is being built", "## ✅ All checks passed"]
     assert "New DAG `shop`" in pipeline.notes.ours
@@ -155,6 +155,30 @@ def test_a_tag_takes_the_dataform_example_to_production(project, pipeline, build
     assert registry.tags("vault")["prod"].encode() in gcs.files()[
         "dags/prod/library_vault.py"
     ] and "dev" not in registry.tags("vault")
+
+
+@pytest.mark.full
+def test_sql_that_only_production_runs_is_red_in_its_reviews(project, start, dbt, postgres, tmp_path):
+    pipeline = start(dbt_version="", prod_env="live", review_env="live")
+    project.write(PLAIN_DBT | postgres.config())
+    project.write(
+        {
+            "config/live/dbt.yml": "target: prod\nproject_dir_path: /dbt\nprofile_dir_path: /dbt",
+            "config/live/airflow.yml": f"dags_path: {tmp_path}/dags",
+            "config/dev/airflow.yml": f"dags_path: {tmp_path}/dev/dags",
+            "macros/naming.sql": "{% macro generate_schema_name(custom, node) %}marts{% endmacro %}",
+            "models/b.sql": "select {{ 'nope' if target.name == 'prod' else 'id' }} from {{ ref('a') }}",
+        }
+    )
+    pipeline.merge_request(passes=False)
+    assert "❌ test, dry-run failed" in pipeline.notes.ours and "in `live`" in pipeline.notes.ours
+    pipeline.tag(passes=False)
+    assert "models/b.sql:1" in pipeline.log and "deploy" not in pipeline.stages and not (tmp_path / "dags").exists()
+    pipeline.close()
+    assert postgres.tables() == set()
+    project.write({"models/b.sql": PLAIN_DBT["models/b.sql"]})
+    pipeline.tag()
+    assert (tmp_path / "dags/shop.py").exists() and postgres.tables() == set()
 
 
 def test_the_linters_pass(tmp_path):

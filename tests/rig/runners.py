@@ -93,8 +93,8 @@ class GitLab(Runner):
     def close(self):
         self.merge_request("dagship:teardown")
 
-    def tag(self):
-        self._run(CI_COMMIT_TAG="v1", CI_COMMIT_REF_PROTECTED="true", CI_COMMIT_BRANCH="")
+    def tag(self, passes=True):
+        self._run(passes=passes, CI_COMMIT_TAG="v1", CI_COMMIT_REF_PROTECTED="true", CI_COMMIT_BRANCH="")
 
 
 _COMPOSITE = "inputs: {name: {}, path: {}, pattern: {}}\nruns:\n  using: composite\n  steps:\n    - shell: bash\n      run: |\n        "
@@ -191,5 +191,5 @@ class GitHub(Runner):
     def close(self):
         self.merge_request("closed")
 
-    def tag(self):
-        self._run("push", {"ref": "refs/tags/v1"})
+    def tag(self, passes=True):
+        self._run("push", {"ref": "refs/tags/v1"}, passes)

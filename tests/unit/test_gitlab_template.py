@@ -20,6 +20,7 @@ OPTIONAL = {
     "name": "finance",
     "dev_env": "staging",
     "prod_env": "prod",
+    "review_env": "prod",
     "dbt_version": "",
     "runner_tags": ["data", "large"],
     "stage": "deploy",
@@ -45,7 +46,7 @@ def test_every_combination_of_inputs_makes_the_right_pipelines_on_the_oldest_git
     for size in sizes:
         for given in itertools.combinations(OPTIONAL, size):
             jobs = load(TEMPLATE, {name: OPTIONAL[name] for name in given}, version=OLDEST)
-            on_tag = {"prod:build", "prod:push", "prod:deploy"} if "prod_env" in given else set()
+            on_tag = {"prod:review", "prod:build", "prod:push", "prod:deploy"} if "prod_env" in given else set()
             on_merge = {"review-commit", "build", "push", "deploy"} | (on_tag and {"prod:approve", *on_tag})
             assert names(create(jobs, REQUEST)) == {"review", "kaniko", "report", "teardown"}
             assert names(create(jobs, MERGE)) == on_merge
@@ -81,6 +82,20 @@ def test_a_manual_deploy_shows_its_true_colour(failing):
 def test_nothing_is_deployed_after_a_failure(failing):
     outcome = run(create(JOBS, MERGE), fail=[f"dagship:{failing}"])
     assert outcome.status == "failed" and not [name for name in outcome.order if "deploy" in name]
+
+
+def test_production_gets_no_deploy_that_its_own_review_has_failed():
+    on_tag = create(JOBS, TAG)
+    assert on_tag["dagship:prod:review"].environment == "prod"
+    outcome = run(on_tag, fail=["dagship:prod:review"])
+    assert outcome.status == "failed" and "dagship:prod:deploy" not in outcome.order
+
+
+@pytest.mark.parametrize(("inputs", "expected"), [({"dev_env": "stage"}, "stage"), ({"review_env": "live"}, "live")])
+def test_only_merge_requests_follow_review_env(inputs, expected):
+    jobs = load(TEMPLATE, inputs)
+    assert {jobs[name]["variables"]["DAGSHIP_ENV"] for name in create(jobs, REQUEST)} == {expected}
+    assert {jobs[name]["variables"]["DAGSHIP_ENV"] for name in create(jobs, MERGE)} == {inputs.get("dev_env", "dev")}
 
 
 def test_a_merge_request_has_only_its_reviews_identity_and_no_other_job_has_a_cache():

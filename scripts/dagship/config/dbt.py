@@ -27,7 +27,9 @@ class Dbt(Budget):
     target_type: Annotated[
         str | None, Field(pattern=r"^\w+$", description="The adapter; <target_type>.yml holds the connection")
     ] = None
-    review_target: Annotated[str | None, Field(description="The target's name in reviews, if it must differ")] = None
+    review_target: Annotated[
+        str | None, Field(description="The target's name in reviews outside production, if it must differ")
+    ] = None
     review_allow: ReviewAllow = []
     review_skip_hooks: Annotated[
         OneOrMore[str], Field(description="Hooks that reviews leave out, as they are written; * is any text")

@@ -1,5 +1,6 @@
 """One environment's settings: every file layered, typed and checked."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,6 +94,11 @@ class Settings:
     @property
     def is_local(self) -> bool:
         return self.env == layers.LOCAL
+
+    @property
+    def is_production(self) -> bool:
+        """The templates pass their input `prod_env` in this variable."""
+        return self.env in ("prod", os.environ.get("DAGSHIP_PROD_ENV"))
 
     @property
     def in_pods(self) -> bool:

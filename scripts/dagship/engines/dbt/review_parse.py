@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
+from dagship.engines.dbt import target_name
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.target import Target
@@ -10,8 +11,11 @@ from dagship.engines.review import Review
 
 
 def target_of(compiler: Compiler, review: Review) -> Target:
-    profile = compiler.profile.in_schema(review.name, compiler.settings.dbt.review_target)
-    return compiler.live(review.name, profile, DAGSHIP_REVIEW=review.id).guarded(compiler.settings.dbt, review)
+    """Naming macros give production's target the live schemas, so there the nodes are moved into the review."""
+    settings = compiler.settings
+    profile = compiler.profile.in_schema(review.name, target_name.in_reviews(compiler))
+    target = compiler.live(review.name, profile, DAGSHIP_REVIEW=review.id).guarded(settings.dbt, review)
+    return replace(target, moved_into=review.name) if settings.is_production else target
 
 
 class ReviewParse(ExitStack):

@@ -17,6 +17,7 @@ from dagship.engines.guard.judge import Guard
 
 _DRIVER = Path(__file__).with_name("session_driver.py.in")
 _GUARD = Path(__file__).with_name("session_guard.py.in")
+_MOVES = Path(__file__).with_name("session_moves.py.in")
 # The driver ends each command's output with this, and then the exit code and the events as JSON.
 _END = "\0dagship exit "
 _EVENTS_IN_LOG = {"LOG_FORMAT_FILE": "json", "LOG_LEVEL_FILE": "info", "LOG_FILE_MAX_BYTES": "0"}
@@ -36,9 +37,18 @@ class Session:
         self._command: list[str] = []
 
     def begin(
-        self, arguments: Sequence[str], env: Mapping[str, str], *, may_reuse: bool, guard: Guard | None = None
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        may_reuse: bool,
+        guard: Guard | None = None,
+        moved_into: str | None = None,
     ) -> None:
-        """With `may_reuse`, the command gets the manifest of an earlier `parse` that no build has changed."""
+        """With `may_reuse`, the command gets the manifest of an earlier `parse` that no build has changed.
+
+        `moved_into` names a review into which every node is moved. A dbt whose Python is unknown moves none.
+        """
         if self._command or (self._child and self._child.poll() is not None):
             self.close()
         self._command = [self._dbt, *arguments]
@@ -49,7 +59,7 @@ class Session:
             return
         self._child = self._child or self._start_driver(self._python, env)
         is_guarded = guard is not None and self.can_guard
-        command = [arguments, dict(env), may_reuse, events.WANTED, is_guarded, self._catalog_query]
+        command = [arguments, dict(env), may_reuse, events.WANTED, is_guarded, self._catalog_query, moved_into]
         # Why a driver has ended is in its output.
         with suppress(BrokenPipeError):
             print(json.dumps(command), file=self._child.stdin, flush=True)
@@ -57,9 +67,9 @@ class Session:
     def _start_driver(self, python: str, env: Mapping[str, str]) -> "subprocess.Popen[str]":
         ours, theirs = socket.socketpair()
         threading.Thread(target=self.questions.serve, args=(ours,), daemon=True).start()
-        driver, guard = _DRIVER.read_text(encoding="utf-8"), _GUARD.read_text(encoding="utf-8")
+        driver, guard, moves = (path.read_text(encoding="utf-8") for path in (_DRIVER, _GUARD, _MOVES))
         with theirs:
-            argv = [python, "-c", driver, _END.lstrip("\0"), str(theirs.fileno()), guard]
+            argv = [python, "-c", driver, _END.lstrip("\0"), str(theirs.fileno()), guard, moves]
             return self._start(argv, env, subprocess.PIPE, theirs.fileno())
 
     def _start(

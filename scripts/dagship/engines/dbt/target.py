@@ -49,6 +49,8 @@ class Target:
     session: Session | None = None
     # What its commands may write. Without a guard they may write anything, except `compile`, which may only read.
     guard: Guard | None = None
+    # The name of a review into which each node is moved, whatever schema the project gives it.
+    moved_into: str | None = None
 
     def guarded(self, settings: Dbt, *reviews: Review) -> "Target":
         """This target, able to write only inside `reviews`. With none it can only read."""
@@ -98,7 +100,7 @@ class Target:
             argv += vars_argument(self.variables)
         # dbt registers the integrations of catalogs.yml only when it parses.
         may_reuse = project is None and not (self.root / "catalogs.yml").exists()
-        self.session.begin(argv, self._environment(), may_reuse=may_reuse, guard=guard)
+        self.session.begin(argv, self._environment(), may_reuse=may_reuse, guard=guard, moved_into=self.moved_into)
 
     def _require_plain(self, guard: Guard, *, is_building: bool) -> None:
         path = self.output / "manifest.json"
