@@ -66,7 +66,7 @@ def is_shallow(root: Path) -> bool:
 
 def contains(root: Path, ours: Commit, sha: str) -> bool:
     """Whether this clone can prove that `sha` is our commit or one of its ancestors."""
-    if sha == ours.sha or sha[:12] in ours.ancestors or _is_ancestor(root, sha, ours.sha):
+    if sha == ours.sha or sha[:12] in ours.ancestors or is_ancestor(root, sha, ours.sha):
         return True
     # The oldest commits of a shallow clone still name their parents.
     return is_shallow(root) and f"\nparent {sha}\n" in (ask(root, "log", "--format=raw", ours.sha) or "")
@@ -76,11 +76,16 @@ def is_older(root: Path, ours: Commit, live: Commit) -> bool:
     """Whether the history of either clone shows that our commit came before the live one."""
     if ours.sha == live.sha or live.sha[:12] in ours.ancestors:
         return False
-    return ours.sha[:12] in live.ancestors or _is_ancestor(root, ours.sha, live.sha)
+    return ours.sha[:12] in live.ancestors or is_ancestor(root, ours.sha, live.sha)
 
 
-def _is_ancestor(root: Path, older: str, newer: str) -> bool:
+def is_ancestor(root: Path, older: str, newer: str) -> bool:
     return ask(root, "merge-base", "--is-ancestor", "--end-of-options", older, newer) is not None
+
+
+def adds_nothing_here(root: Path, sha: str) -> bool:
+    """Whether this clone can prove that merging `sha` would change no file in the folder `root`."""
+    return ask(root, "diff", "--quiet", "--no-ext-diff", "--end-of-options", f"HEAD...{sha}", "--", ".") is not None
 
 
 def has_changes_between(root: Path, older: Commit, newer: Commit) -> bool:

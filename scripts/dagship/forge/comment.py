@@ -23,12 +23,25 @@ def marker(project: str, env: str) -> str:
 
 
 def render(
-    project: str, env: str, commit: str | None, records: Sequence[StageRecord], plan: str, *, is_refused: bool = False
+    project: str,
+    env: str,
+    commit: str | None,
+    records: Sequence[StageRecord],
+    plan: str,
+    *,
+    is_refused: bool = False,
+    missing_commit: str | None = None,
 ) -> str:
+    """`missing_commit` is the live commit, where the branch lacks it."""
     parts = [
-        f"{marker(project, env)}\n## {_verdict(records, is_refused)}",
+        f"{marker(project, env)}\n## {_verdict(records, is_refused=is_refused, is_behind=bool(missing_commit))}",
         f"{code(project)} in {code(env)}" + (f", at {code(commit[:8])}" if commit else ""),
     ]
+    if missing_commit:
+        parts.append(
+            f"This branch is behind the live commit {code(missing_commit[:8])}, so some of what follows is not its own "
+            "doing. Merge or rebase to have the result checked."
+        )
     parts.append(
         "\n".join(
             f"- {_MARKS.get(record.status, '⚠️')} **{record.stage}**: {code(record.detail[:200])}" for record in records
@@ -49,7 +62,7 @@ def render(
     return _within_limit([*parts, plan.strip()])
 
 
-def _verdict(records: Sequence[StageRecord], is_refused: bool) -> str:
+def _verdict(records: Sequence[StageRecord], *, is_refused: bool, is_behind: bool) -> str:
     def stages(status: str) -> str:
         return ", ".join(record.stage for record in records if record.status == status)
 
@@ -59,7 +72,7 @@ def _verdict(records: Sequence[StageRecord], is_refused: bool) -> str:
         return f"❌ {failed} failed"
     if missing := stages("missing"):
         return f"⚠️ {missing} did not run"
-    reservations = []
+    reservations = ["a branch that is behind"] if is_behind else []
     if unchecked := _having(records, _NOT_CHECKED):
         reservations.append(f"{count(len(unchecked), 'node')} not checked")
     if warned := _having(records, _WARNED):

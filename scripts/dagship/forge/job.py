@@ -21,6 +21,8 @@ class Job:
     is_from_outside: bool = False
     # Whether the job's container or machine is thrown away when it ends.
     is_disposable: bool = False
+    # The branch that a merge request asks to be merged into.
+    base_branch: str | None = None
 
     @property
     def review_id(self) -> str:
@@ -50,6 +52,7 @@ def _on_gitlab(env: Mapping[str, str]) -> Job:
         commit=env.get("CI_COMMIT_SHA"),
         is_from_outside=env.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID", project) != project,
         is_disposable=env.get("CI_DISPOSABLE_ENVIRONMENT") == "true",
+        base_branch=env.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME") or None,
     )
 
 
@@ -69,6 +72,7 @@ def _on_github(env: Mapping[str, str]) -> Job:
         commit=env.get("GITHUB_SHA"),
         is_from_outside=is_fork or pull_request.get("user", {}).get("login") == "dependabot[bot]",
         is_disposable=env.get("RUNNER_ENVIRONMENT") == "github-hosted",
+        base_branch=env.get("GITHUB_BASE_REF") or None,
     )
 
 

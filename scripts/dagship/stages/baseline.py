@@ -1,5 +1,6 @@
 """The releases that a review is compared with."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
@@ -12,8 +13,15 @@ from dagship.engines import baseline
 from dagship.stages.project import Project
 
 
-def read(project: Project) -> dict[str, bytes] | None:
-    """The engine's graph of the live release. A rehearsal's release was never built, so it is none."""
+@dataclass(frozen=True)
+class Baseline:
+    record: Record
+    # The engine's graph of the live release, and of the releases whose tables may still be live.
+    snapshots: dict[str, bytes]
+
+
+def read(project: Project) -> Baseline | None:
+    """A rehearsal's release was never built, so it is no baseline."""
     if project.is_rehearsal or project.site is None:
         return None
     state = project.site.state()
@@ -24,7 +32,7 @@ def read(project: Project) -> dict[str, bytes] | None:
     except UnusableArchive as error:
         log.warn(f"{error}, so the review builds everything", fix="The next deploy replaces it.")
         # There are live tables all the same, and an empty snapshot matches no node.
-        return {}
+        return Baseline(state.record, {})
     earlier = {}
     for release in maybe_still_built(state.record, project.settings.airflow, datetime.now(UTC)):
         try:
@@ -32,7 +40,7 @@ def read(project: Project) -> dict[str, bytes] | None:
         except UnusableArchive:
             # Nothing is known of what it built, so every node differs from it.
             earlier[release.id] = {"unknown": b""}
-    return baseline.joined(live, earlier)
+    return Baseline(state.record, baseline.joined(live, earlier))
 
 
 def maybe_still_built(record: Record, airflow: Airflow, now: datetime) -> list[Release]:

@@ -1,10 +1,11 @@
 """The stages that reach the warehouse: test, dry-run, run and teardown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import get_args
 
 from dagship import log
 from dagship.engines.report import NodesFailed, Report, Status, cost, size
+from dagship.engines.review import Review
 from dagship.errors import Refused, count
 from dagship.stages import uncommitted
 from dagship.stages.compile import NO_ENGINE
@@ -14,17 +15,15 @@ from dagship.stages.project import Outcome, Project, skipped
 def test(project: Project, review_id: str | None) -> Outcome:
     if project.engine is None:
         return skipped(NO_ENGINE)
-    return _outcome(
-        project.engine.test(None, None)
-        if review_id is None
-        else project.engine.test(project.review(review_id), _baseline(project))
-    )
+    if review_id is None:
+        return _outcome(project.engine.test(None, None))
+    return _outcome(_against_live_release(project, review_id, project.engine.test))
 
 
 def dry_run(project: Project, review_id: str | None) -> Outcome:
     if project.engine is None:
         return skipped(NO_ENGINE)
-    return _outcome(project.engine.dry_run(project.review(review_id), _baseline(project)))
+    return _outcome(_against_live_release(project, review_id, project.engine.dry_run))
 
 
 def run(project: Project, arguments: Sequence[str], *, allow_dirty: bool = False) -> Outcome:
@@ -46,10 +45,18 @@ def teardown(project: Project, review_id: str) -> Outcome:
     return Outcome(f"dropped {count(len(dropped), 'schema')}")
 
 
-def _baseline(project: Project) -> dict[str, bytes] | None:
-    from dagship.stages import baseline
+def _against_live_release(
+    project: Project, review_id: str | None, check: Callable[[Review, dict[str, bytes] | None], Report]
+) -> Report:
+    from dagship.stages import baseline, behind
 
-    return baseline.read(project)
+    review, live = project.review(review_id), baseline.read(project)
+    report = check(review, live.snapshots if live else None)
+    # Where nothing differs from the live release, the commits that the branch lacks have changed nothing here.
+    if live and report.results and (commit := behind.missing_commit(project, live.record)):
+        message = f"this branch is behind: it lacks the live commit {commit[:8]}, whose changes show here as undone"
+        log.warn(message, fix="Merge or rebase to have the result checked.")
+    return report
 
 
 def _outcome(report: Report) -> Outcome:

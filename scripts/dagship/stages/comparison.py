@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dagship import files, log, secrets
-from dagship.delivery import git
 from dagship.delivery.airbyte import changes, wanted
 from dagship.delivery.releases import guards, outline, plan, record
 from dagship.delivery.releases.plan import ImageChange, Plan
@@ -16,7 +15,7 @@ from dagship.errors import Problem, Where
 from dagship.graph import needs
 from dagship.graph.model import Worker
 from dagship.readers import handwritten
-from dagship.stages import connections, dags, image_choice, publish, uncommitted
+from dagship.stages import behind, connections, dags, image_choice, publish, uncommitted
 from dagship.stages.graph import Graph
 from dagship.stages.project import Project
 
@@ -188,10 +187,7 @@ class Comparison:
     @property
     def _commit_missing_from_branch(self) -> str | None:
         """A merge request is not refused for being behind, since it is its merge that deploys."""
-        project, record = self.project, self.survey.state.record
-        if not (project.job.is_unreviewed and record and record.live_commits and self.history_problem):
-            return None
-        return None if git.is_shallow(project.root) else record.live_commits[0]
+        return behind.missing_commit(self.project, self.survey.state.record) if self.project.job.is_unreviewed else None
 
     def show(self) -> Plan:
         """Print the plan, and write it and the build that it describes."""

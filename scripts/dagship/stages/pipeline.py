@@ -9,6 +9,7 @@ from pathlib import Path
 from dagship.errors import DagshipError, Refused
 from dagship.forge import job
 from dagship.stages import (
+    behind,
     checks,
     compile,
     connections,
@@ -100,6 +101,8 @@ class Pipeline:
                 Step(name="sweep", run=lambda: sweep.run(self.project), needs=compiled),
                 Step(name="report", run=lambda: report.for_commit(self.root, self.env), needs=()),
             ]
+        if not current.is_from_outside:
+            steps.insert(0, Step(name="merge", run=lambda: behind.catch_up(self.root, self.env, self.stack)))
         return [
             *steps,
             Step(name="image", run=self._image, needs=compiled),

@@ -32,13 +32,16 @@ def run(root: Path, env: str, failed: Sequence[str] = (), kaniko_job: KanikoJob 
             records[stage] = StageRecord(stage, "failed", "see its job's log")
     if records["image"].status == "passed" and kaniko.is_waiting(build / "image"):
         records["image"] = _unbuilt_image(list(records.values()), kaniko_job)
-    plan, is_refused = "", False
+    plan, is_refused, missing_commit = "", False, None
     if records["plan"].status != "missing" and (build / "plan.md").is_file():
         plan = files.read_text(build / "plan.md")
-        is_refused = bool(files.read_json(build / "plan.json")["refusals"])
+        details = files.read_json(build / "plan.json")
+        is_refused, missing_commit = bool(details["refusals"]), details["missing_commit"]
     # By its folder, which is known even when the project cannot be read.
     name = "/".join(root.relative_to(git.top(root)).parts) or "the project"
-    body = comment.render(name, env, current.commit, list(records.values()), plan, is_refused=is_refused)
+    body = comment.render(
+        name, env, current.commit, list(records.values()), plan, is_refused=is_refused, missing_commit=missing_commit
+    )
     files.write(build / "reports" / "comment.md", body)
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     # A summary cannot be edited by a later step, so it gets only the last word.
@@ -65,12 +68,20 @@ def for_commit(root: Path, env: str) -> Outcome:
 def _gather(build: Path, commit: str | None) -> dict[str, StageRecord]:
     """This commit's records. They also become one code-quality report, since GitLab takes only one from a job."""
     records = {}
+    # Most branches need no merge, and then there is nothing to say of it.
+    merge = _read(build, "merge", commit)
+    if merge and merge.status == "passed":
+        records["merge"] = merge
     for stage in STAGES:
-        path = build / "reports" / f"{stage}.json"
-        record = msgspec.json.decode(path.read_bytes(), type=StageRecord) if path.is_file() else None
-        records[stage] = record if record and record.commit == commit else StageRecord(stage, "missing", "did not run")
+        records[stage] = _read(build, stage, commit) or StageRecord(stage, "missing", "did not run")
     files.write(build / "reports" / "quality.json", reports.code_quality(*records.values()))
     return records
+
+
+def _read(build: Path, stage: str, commit: str | None) -> StageRecord | None:
+    path = build / "reports" / f"{stage}.json"
+    record = msgspec.json.decode(path.read_bytes(), type=StageRecord) if path.is_file() else None
+    return record if record and record.commit == commit else None
 
 
 def _unbuilt_image(records: Sequence[StageRecord], kaniko_job: KanikoJob | None) -> StageRecord:
