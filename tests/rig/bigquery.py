@@ -1,8 +1,9 @@
-"""A BigQuery emulator, a fake of its dry runs, and Google credentials that lead only to loopback."""
+"""A BigQuery emulator, the rules that it lacks, a fake of dry runs, and Google credentials that lead only to loopback."""
 
 import json
 import re
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from uv import find_uv_bin
 
 from dagship.engines import toolbox
 from tests.rig import tools
-from tests.rig.server import Refusal, Reply, Server
+from tests.rig.server import Refusal, Reply, Server, forward
 
 _PACKAGES = [
     "local-bigquery==0.3.2",
@@ -23,7 +24,7 @@ _PACKAGES = [
 
 class Emulator:
     def __init__(self, port):
-        self.url = f"http://127.0.0.1:{port}/bigquery/v2"
+        self.port, self.url = port, f"http://127.0.0.1:{port}/bigquery/v2"
 
     def sql(self, text):
         reply = httpx.post(f"{self.url}/projects/p/queries", json={"query": text, "useLegacySql": False}, timeout=60)
@@ -40,6 +41,78 @@ class Emulator:
 def refusal(status, reason, message):
     error = {"message": message, "domain": "global", "reason": reason}
     return Refusal(status, {"error": {"code": status, "message": message, "errors": [error]}})
+
+
+class Rules(Server):
+    """Stands in front of the emulator, which clones anything and replaces any table. This follows BigQuery's manual.
+
+    A copy job is still running when it is accepted, and tells of its failure only when it is asked about.
+    """
+
+    def __init__(self, emulator):
+        super().__init__()
+        self.emulator = emulator
+        # The tables, as `dataset.name`, whose rows this identity may not read.
+        self.forbidden = set()
+        # The source of each clone that was made, by the clone's name.
+        self.clones = {}
+        self._copy_jobs, self._locations = {}, {}
+
+    def answer(self, request):
+        is_job = request.method == "POST" and request.path.endswith("/jobs")
+        configuration = request.json["configuration"] if is_job else {}
+        if "copy" in configuration:
+            return self._copy(request, configuration["copy"])
+        if status := self._copy_jobs.get(request.path.partition("/jobs/")[2]):
+            return Reply(200, {"status": status})
+        sql = configuration.get("query", {}).get("query", "")
+        if made := re.match(r"create schema if not exists `p\.(\w+)`", sql):
+            # BigQuery makes a dataset where the job runs, and the emulator always in the US.
+            self._locations[made[1]] = request.json["jobReference"]["location"]
+        self._check_replacement(sql)
+        return forward(request, self.emulator.port)
+
+    def _get(self, dataset, table=None):
+        reply = httpx.get(f"{self.emulator.url}/projects/p/datasets/{dataset}" + (f"/tables/{table}" if table else ""))
+        return reply.json() if reply.is_success else None
+
+    def _copy(self, request, copy):
+        job_id = request.json["jobReference"]["jobId"]
+        if job_id in self._copy_jobs:
+            raise refusal(409, "duplicate", f"Already Exists: Job p:{job_id}")
+        assert copy["operationType"] == "CLONE"
+        source, clone = ((copy[key]["datasetId"], copy[key]["tableId"]) for key in ("sourceTable", "destinationTable"))
+        if ".".join(source) in self.forbidden:
+            denied = f"Access Denied: Table p:{'.'.join(source)}: Permission bigquery.tables.getData denied"
+            raise refusal(403, "accessDenied", denied)
+        self._copy_jobs[job_id] = {"state": "DONE"}
+        if objection := self._objection(source, clone, copy["writeDisposition"]):
+            self._copy_jobs[job_id]["errorResult"] = {"reason": "invalid", "message": objection}
+        else:
+            forward(request, self.emulator.port)
+            while httpx.get(f"{self.emulator.url}/projects/p/jobs/{job_id}").json()["status"]["state"] != "DONE":
+                time.sleep(0.02)
+            self.clones[".".join(clone)] = ".".join(source)
+        return Reply(200, {"status": {"state": "RUNNING"}})
+
+    def _objection(self, source, clone, disposition):
+        table, dataset = self._get(*source), self._get(clone[0])
+        if not (table and dataset):
+            return f"Not found: {'Dataset p:' + clone[0] if table else 'Table p:' + '.'.join(source)}"
+        if table["type"] in ("VIEW", "MATERIALIZED_VIEW", "EXTERNAL"):
+            return f"{'.'.join(source)} is not allowed for this operation because it is currently a {table['type']}"
+        if len({self._locations.get(name, self._get(name)["location"]) for name in (source[0], clone[0])}) > 1:
+            return "A clone must be in the same region as its table"
+        if disposition == "WRITE_APPEND":
+            return "A clone cannot be appended to a table"
+        return f"Already Exists: Table p:{'.'.join(clone)}" if self._get(*clone) else None
+
+    def _check_replacement(self, sql):
+        for name, partitioning in re.findall(r"create or replace table `p\.([^`]+)` (partition by)?", sql):
+            # The emulator's clones lose their partitioning, and BigQuery's keep it.
+            table = self._get(*name.split(".")) and self._get(*self.clones.get(name, name).split("."))
+            if table and bool(partitioning) != ("timePartitioning" in table):
+                raise refusal(400, "invalidQuery", "Cannot replace a table with a different partitioning spec")
 
 
 @dataclass
@@ -207,3 +280,10 @@ def bigquery(google, tmp_path, monkeypatch):
     with tools.serving(argv, tmp_path / "bigquery.log", port, "kill"):
         monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", Emulator(port).url)
         yield Emulator(port)
+
+
+@pytest.fixture
+def bigquery_rules(bigquery, monkeypatch):
+    with Rules(bigquery) as rules:
+        monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", f"{rules.url}/bigquery/v2")
+        yield rules

@@ -23,6 +23,9 @@ class Dataform(Budget):
     ] = None
     tags: Annotated[Words, Field(description="One task each; default: all the project's")] = []
     review_allow: ReviewAllow = []
+    skip_dry_run: Annotated[
+        Words, Field(description="Names of actions that dry runs leave out, and report as not checked")
+    ] = []
     compile_timeout: Duration = timedelta(minutes=5)
     run_timeout: Annotated[Duration | None, Field(description="For each task; default: none")] = None
     cli_version: Annotated[
@@ -31,3 +34,7 @@ class Dataform(Budget):
     warehouse: Annotated[
         Literal["bigquery", "duckdb"] | None, Field(description="Where checks run; default: duckdb in local")
     ] = None
+
+    @property
+    def is_task_per_tag(self) -> bool:
+        return self.task_per == "tag" or bool(self.tags and not self.task_per)

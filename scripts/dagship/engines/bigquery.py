@@ -1,7 +1,9 @@
-"""BigQuery's REST API: dry runs, and the datasets of a review."""
+"""BigQuery's REST API: dry runs, and the datasets, views and clones of a review."""
 
 import os
 import re
+import time
+import uuid
 from typing import Any
 
 import httpx
@@ -21,10 +23,15 @@ _RETRYABLE_REASONS = {
     "jobInternalError",
 }
 _FORBIDDEN_STATEMENT_REASONS = {"accessDenied", "responseTooLarge"}
+_SECONDS_BETWEEN_POLLS = 0.5
+_SECONDS_FOR_A_CLONE = 600
+
+# A project, a dataset and a table.
+TableName = tuple[str, str, str]
 
 
 class Rejected(Exception):
-    """BigQuery's verdict on a statement."""
+    """BigQuery's verdict on a statement or a clone."""
 
 
 class QuotaSpent(ServiceFailed):
@@ -42,6 +49,11 @@ def _error(reply: httpx.Response) -> tuple[str, str] | None:
         return None
     (first, *_) = error.get("errors") or [error]
     return first.get("reason", ""), error.get("message", "")
+
+
+def _reference(table: TableName) -> dict[str, str]:
+    project, dataset, name = table
+    return {"projectId": project, "datasetId": dataset, "tableId": name}
 
 
 class BigQuery:
@@ -75,12 +87,20 @@ class BigQuery:
 
     def dry_run(self, sql: str) -> int:
         """How many bytes the statement would read. A failure that is the statement's own raises `Rejected`."""
+        return int(self._dry_run_statistics(sql).get("totalBytesProcessed", 0))
+
+    def result_schema(self, sql: str) -> dict[str, Any] | None:
+        """The schema of a query's result, by a dry run. A script has none."""
+        schema: dict[str, Any] | None = self._dry_run_statistics(sql).get("query", {}).get("schema")
+        return schema
+
+    def _dry_run_statistics(self, sql: str) -> Any:
         job = {"configuration": {"dryRun": True, "query": {"query": sql, "useLegacySql": False}}}
         where = {"jobReference": {"projectId": self.project, "location": self.location}} if self.location else {}
         reply = self._call("POST", f"{self.project}/jobs", 400, 403, 404, 409, json=job | where)
         error = _error(reply)
         if error is None and reply.is_success:
-            return int(self._service.json(reply).get("statistics", {}).get("totalBytesProcessed", 0))
+            return self._service.json(reply).get("statistics", {})
         if error is None or (reply.status_code == 403 and error[0] not in _FORBIDDEN_STATEMENT_REASONS):
             raise self._service.failure(reply)
         _, message = error
@@ -89,15 +109,44 @@ class BigQuery:
             raise ServiceFailed(f"BigQuery: {message}", fix="Check the project, and that this identity may run jobs.")
         raise Rejected(message)
 
-    def create_view(self, table: tuple[str, str, str], sql: str) -> None:
-        project, dataset, name = table
+    def create_dataset(self, project: str, dataset: str) -> None:
         reference = {"projectId": project, "datasetId": dataset}
         self._call("POST", f"{project}/datasets", 409, json={"datasetReference": reference, "location": self.location})
-        view = {"tableReference": reference | {"tableId": name}, "view": {"query": sql, "useLegacySql": False}}
+
+    def create_view(self, table: TableName, sql: str) -> None:
+        project, dataset, _ = table
+        view = {"tableReference": _reference(table), "view": {"query": sql, "useLegacySql": False}}
         self._call("POST", f"{project}/datasets/{dataset}/tables", 409, json=view)
 
-    def has_table(self, table: tuple[str, str, str]) -> bool:
-        return bool(self._call("GET", "{}/datasets/{}/tables/{}".format(*table), 404).is_success)
+    def clone(self, source: TableName, destination: TableName) -> None:
+        """Make a zero-copy clone, which replaces nothing. If BigQuery will not, this raises `Rejected`."""
+        copy = {
+            "sourceTable": _reference(source),
+            "destinationTable": _reference(destination),
+            "operationType": "CLONE",
+            "writeDisposition": "WRITE_EMPTY",
+        }
+        # The job has an id of ours, so a request that is sent twice gets status 409 and starts no second job.
+        job_id, where = f"dagship_{uuid.uuid4().hex}", {"location": self.location} if self.location else {}
+        job = {"jobReference": {"projectId": self.project, "jobId": job_id} | where, "configuration": {"copy": copy}}
+        reply = self._call("POST", f"{self.project}/jobs", 400, 403, 404, 409, json=job)
+        deadline = time.monotonic() + _SECONDS_FOR_A_CLONE
+        while reply.status_code == 409 or (reply.is_success and self._service.json(reply)["status"]["state"] != "DONE"):
+            if time.monotonic() > deadline:
+                raise ServiceFailed(f"BigQuery has not finished the job {job_id}", fix="Run this again.")
+            time.sleep(_SECONDS_BETWEEN_POLLS)
+            reply = self._call("GET", f"{self.project}/jobs/{job_id}", params=where)
+        if error := _error(reply):
+            raise Rejected(error[1])
+        if not reply.is_success:
+            raise self._service.failure(reply)
+
+    def table(self, table: TableName) -> dict[str, Any] | None:
+        """Its metadata, if it exists. If this identity may not see it, this raises `Rejected`."""
+        reply = self._call("GET", "{}/datasets/{}/tables/{}".format(*table), 403, 404)
+        if reply.status_code == 403:
+            raise Rejected(str(self._service.failure(reply)))
+        return self._service.json(reply) if reply.is_success else None
 
     def datasets(self, project: str) -> list[str]:
         found: list[str] = []

@@ -1,9 +1,9 @@
 """BigQuery's verdict on each statement, with its cost."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dagship import http, log
 from dagship.config.dbt import Budget
@@ -18,9 +18,8 @@ _MOST_UNANSWERED = 8
 _NOT_FOUND = re.compile(
     r"not found: (table|dataset)|(table|schema|dataset)\b.*(does not exist|not found)|function not found", re.IGNORECASE
 )
-_NO_COLUMN = re.compile(
-    r"unrecognized name|not found inside|column.*not found|not found on the (left|right)", re.IGNORECASE
-)
+# No change to the columns of an upstream table can mend these.
+_NOT_ABOUT_COLUMNS = re.compile(r"Syntax error|Access Denied|Not found: |Function not found: \w+[ ;]")
 _MAY_NOT_WRITE = re.compile(r"Access Denied.*bigquery\.\w+\.(create|update|delete|setIamPolicy)")
 _NEEDS_PARTITION_FILTER = re.compile("without a filter over column.*partition elimination")
 
@@ -40,6 +39,10 @@ class Statement:
     is_batched: bool = False
     # Why production sends something else. With that, a rejection proves nothing; with no `sql`, nothing is sent.
     doubt: str = ""
+    # Production's next run does not send it, so what it would read does not count.
+    is_free: bool = False
+    # Whether the changed upstream tables keep their live columns. It may cost requests, so only a rejection asks.
+    upstream_keeps_columns: Callable[[], bool] = lambda: False
 
 
 def check(client: BigQuery, statements: Sequence[Statement], budget: Budget) -> list[Result]:
@@ -74,18 +77,23 @@ def _judge(client: BigQuery, statement: Statement, budget: Budget) -> Result:
         return _unchecked(statement, statement.doubt)
     dataset, _, table = statement.name.rpartition(".")
     own_table = (dataset.rpartition(".")[2], table)
-    for sql in statement.sql:
+    for position, sql in enumerate(statement.sql):
         try:
-            return _accepted(statement, sql, client.dry_run(sql), budget)
+            result = _accepted(statement, sql, client.dry_run(sql), budget)
         except Rejected as error:
             message = str(error)
-        if not _misses(message, [own_table]):
+            if _misses(message, [own_table]):
+                continue
             break
+        if position and result.status == "passed":
+            reason = "its incremental query reads its own table, which is new. The query of its first run passed"
+            return replace(_unchecked(statement, reason), bytes=result.bytes, dollars=result.dollars)
+        return result
     return _rejected(statement, sql, message)
 
 
 def _accepted(statement: Statement, sql: str, estimate: int, budget: Budget) -> Result:
-    read = 0 if statement.is_view else estimate
+    read = 0 if statement.is_view or statement.is_free else estimate
     dollars = read / 2**40 * budget.price_per_tib
     if budget.max_bytes is not None and read > budget.max_bytes:
         figures = f"{size(read)}, and max_bytes is {size(budget.max_bytes)}"
@@ -103,8 +111,6 @@ def _rejected(statement: Statement, sql: str, message: str) -> Result:
     if _misses(message, statement.upstream):
         is_denied = message.startswith("Access Denied")
         return _unchecked(statement, "upstream is new, or may not be read" if is_denied else "upstream is new")
-    if statement.upstream_changed and _NO_COLUMN.search(message):
-        return _unchecked(statement, "upstream has changed")
     if _MAY_NOT_WRITE.search(message):
         return _unchecked(statement, f"this identity may not write. {message}")
     if _NEEDS_PARTITION_FILTER.search(message):
@@ -115,6 +121,8 @@ def _rejected(statement: Statement, sql: str, message: str) -> Result:
             return _unchecked(statement, "its filter is known only when it runs")
     if bigquery_script.creates_temporary_table(sql) and not message.startswith("Syntax error"):
         return _unchecked(statement, f"BigQuery has no dry run for a temporary table. {message}")
+    if statement.upstream_changed and not _NOT_ABOUT_COLUMNS.match(message) and not statement.upstream_keeps_columns():
+        return _unchecked(statement, f"upstream has changed. {message}")
     if statement.doubt:
         return _unchecked(statement, f"{statement.doubt}. {message}")
     return Result(statement.name, "failed", statement.where, message)

@@ -37,8 +37,7 @@ def read(settings: Settings, engine: DataformEngine, name: str, image: str | Non
         program = engine.parser.command("run")
     program += ("--vars", templating.as_json(_RUN_VARS | config.vars))
     ordered = order.parents_first(graph.parents)
-    by_tag = config.task_per == "tag" or (config.tags and not config.task_per)
-    owner = _by_tag(settings, graph, ordered) if by_tag else _by_action(engine, graph)
+    owner = _by_tag(settings, graph, ordered) if config.is_task_per_tag else _by_action(engine, graph)
     for action in graph.actions.values():
         if action.type in ("notebook", "preparation") and not action.disabled:
             log.warn(

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from datetime import date, timedelta
 from functools import cached_property
@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from dagship import files, log, order
 from dagship.config import dag_params, jinja, shipped_secrets
 from dagship.config.settings import Settings
-from dagship.engines import changes
+from dagship.engines import changes, rehearsal
 from dagship.engines.base import PARSE_DAY, STAND_IN, Runtime, private_dir
-from dagship.engines.dataform import graph, npm, stage
+from dagship.engines.dataform import aspects, graph, npm, stage
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.project import DataformProject
 from dagship.engines.dataform.stage import Stage
@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from dagship.engines.dataform.local import Local
 
 _NOT_BIGQUERY = "on DuckDB, which is not BigQuery"
+
+
+def _yesterday() -> date:
+    """The day that the latest daily run covered."""
+    return date.today() - timedelta(1)
 
 
 class DataformEngine:
@@ -62,12 +67,13 @@ class DataformEngine:
         Refused.raise_all(shipped_secrets.in_dataform(self.settings, self.project.sources))
         return Stage(self.project, private_dir(self.settings, "parse"), self._settings(PARSE_DAY, STAND_IN))
 
-    def _live(self, review: Review | None = None) -> Stage:
-        settings = self._settings(date.today() - timedelta(1), None, review)
+    def _live(self, review: Review | None = None, day: date | None = None) -> Stage:
+        settings = self._settings(day or _yesterday(), None, review)
         return Stage(self.project, private_dir(self.settings, review.name if review else "live"), settings)
 
     @cached_property
-    def _inputs(self) -> str:
+    def inputs(self) -> str:
+        """The hash of all that the graph is compiled from."""
         return files.fingerprint(
             files.tree_hash(stage.content(self.project, self.parser.settings)),
             npm.packages(self.project).parent.name,
@@ -76,12 +82,7 @@ class DataformEngine:
 
     @cached_property
     def graph(self) -> Compiled:
-        path, stamp = self.settings.build / "engine" / "dataform.json", self.settings.build / "engine" / "inputs"
-        if not (path.exists() and stamp.exists() and stamp.read_text() == self._inputs):
-            stamp.unlink(missing_ok=True)
-            files.write(path, self.parser.compile())
-            files.write(stamp, self._inputs)
-        found = graph.load(path.read_bytes(), self.settings.root)
+        found = graph.load(self._graph_json, self.settings.root)
         if not any(action.runs for action in found.actions.values()):
             raise BadInput(
                 "the project has no action to run", Where(self.project.file), "Actions lie under definitions/."
@@ -101,16 +102,24 @@ class DataformEngine:
     def compile(self) -> str:
         return f"{count(sum(action.runs for action in self.graph.actions.values()), 'action')}, {count(len(self.graph.tests), 'unit test')}"
 
+    @cached_property
+    def _graph_json(self) -> bytes:
+        path, stamp = self.settings.build / "engine" / "dataform.json", self.settings.build / "engine" / "inputs"
+        if not (path.exists() and stamp.exists() and stamp.read_text() == self.inputs):
+            stamp.unlink(missing_ok=True)
+            files.write(path, self.parser.compile())
+            files.write(stamp, self.inputs)
+        return path.read_bytes()
+
+    @cached_property
+    def aspects(self) -> changes.Aspects:
+        return aspects.of(json.loads(self._graph_json), self.project, self.settings)
+
     def fingerprint(self) -> str:
-        return self._inputs
+        return files.fingerprint(self.inputs, self.aspects)
 
     def snapshot(self) -> dict[str, bytes]:
-        from dagship.engines.dataform import cloud
-
-        return {
-            changes.FILE: json.dumps(cloud.aspects(self.graph)).encode(),
-            "dataform.json": (self.settings.build / "engine" / "dataform.json").read_bytes(),
-        }
+        return {changes.FILE: json.dumps(self.aspects).encode(), "dataform.json": self._graph_json}
 
     def locations(self) -> dict[str, str]:
         return {
@@ -141,54 +150,57 @@ class DataformEngine:
             )
         return self._test_in(review, baseline)
 
+    def _not_run_yet(self, baseline: dict[str, bytes] | None, chosen: Collection[str]) -> dict[str, str]:
+        actions = self.graph.actions
+        above = order.reach(self.graph.parents, chosen).difference(chosen)
+        unchanged = [key for key in above if actions[key].runs and actions[key].makes_table]
+        return rehearsal.not_run_yet(baseline or {}, self.aspects, self.graph.parents, unchanged)
+
+    def _nothing_changed(self, baseline: dict[str, bytes] | None) -> str:
+        removed = changes.removed(baseline, self.aspects)
+        return f"{count(len(removed), 'action')} removed, which nothing else reads" if removed else NOTHING_CHANGED
+
     def _test_in(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
         from dagship.engines.dataform import cloud
+        from dagship.engines.dataform.builds import Builder
+        from dagship.engines.dataform.live_tables import LiveTables
+        from dagship.engines.dataform.next_run import NextRun
 
-        live, found, staged = self.graph, cloud.changed(self.graph, baseline), self._live(review)
-        in_review = graph.load(staged.compile(), self.settings.root)
-        by_origin = {(action.file_name, action.canonical_target): key for key, action in in_review.actions.items()}
-        twins = {
-            key: twin
-            for key, action in live.actions.items()
-            if (twin := by_origin.get((action.file_name, action.canonical_target)))
-        }
-        if lost := [action for key, action in live.actions.items() if action.runs and key not in twins]:
-            raise BadInput(
-                f"{lost[0].target.name} has another name in a review",
-                live.where(lost[0]),
-                "Do not make names from the suffix or the run's vars.",
-            )
-        chosen = {key for key in found.reasons if live.actions[key].runs}
-        # Unchanged actions are checked too, since one whose live table is missing gets built.
-        cloud.check_inside(
-            review, in_review, (twins[key] for key in order.reach(live.parents, chosen) if live.actions[key].runs)
-        )
-        allowed = self.settings.dataform.review_allow
-        cloud.check_statements(review, in_review, (twins[key] for key in chosen), allowed)
-        client = cloud.client(self.project)
-        projects = {action.target.database for action in in_review.actions.values() if action.runs}
-        cloud.drop(client, [review], cloud.datasets(client, projects))
-        results = staged.unit_tests(in_review, os.environ)
-        if chosen:
-            build = cloud.stand_in_views(client, live, in_review, twins, chosen)
-            cloud.check_statements(review, in_review, (twins[key] for key in build - chosen), allowed)
-            results += require_some(staged.run(in_review, os.environ, sorted(twins[key] for key in build)))
-        reasons = {} if found.is_everything else found.reasons
+        live, changed = self.graph, changes.since(baseline, self.aspects, self.graph.parents)
+        built = {key: reason for key, reason in changed.reasons.items() if live.actions[key].runs}
+        built |= self._not_run_yet(baseline, built)
+        builder = Builder(review, live, self._live(review))
+        # A refusal needs no credentials, so this does not wait for the search for missing tables.
+        builder.require_safe(built)
+        tables = LiveTables(cloud.client(self.project), live)
+        built |= dict.fromkeys(sorted(tables.missing_above(built)), rehearsal.NO_LIVE_TABLE)
+        # The live tables may hold yesterday's rows already, and an incremental run would add them again.
+        next_builder = Builder(review, live, self._live(review, date.today()))
+        results = NextRun(builder, next_builder, tables, frozenset(built)).results()
+        reasons = {} if changed.is_everything else changed.reasons | built
         parents = {key: [parent for parent in live.parents[key] if parent in reasons] for key in reasons}
-        return Report(results, reasons, parents, f"in *_{review.name}" if results else NOTHING_CHANGED)
+        return Report(results, reasons, parents, f"in *_{review.name}" if results else self._nothing_changed(baseline))
 
     def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
         if self.is_on_duckdb:
             return Report(self._local(is_empty=True).build(), note=_NOT_BIGQUERY)
-        from dagship.engines import bigquery_dry_run
-        from dagship.engines.dataform import cloud
+        from dagship.engines.dataform import cloud, dry_run
 
+        skipped = dry_run.opted_out(self.graph, self.settings)
+        changed = changes.since(baseline, self.aspects, self.graph.parents).reasons
+        if not (chosen := [key for key in changed if self.graph.actions[key].runs]):
+            return Report([], note=self._nothing_changed(baseline))
+        # What a query reads can depend on the run's dates, and those of the graph lie far in the past.
+        recent = Stage(self.project, private_dir(self.settings, "live"), self._settings(_yesterday(), STAND_IN))
+        twins = self.graph.twins_in(graph.load(recent.compile(), self.settings.root))
         # Never `dataform run --dry-run`: it exits 0 on broken SQL, and one beta of it built real tables.
-        if not (statements := cloud.statements(self.graph, cloud.changed(self.graph, baseline))):
-            return Report([], note=NOTHING_CHANGED)
-        return Report(
-            bigquery_dry_run.check(cloud.client(self.project), statements, self.settings.dataform), note="on BigQuery"
+        run = dry_run.DryRun(
+            client=cloud.client(self.project),
+            graph=self.graph,
+            actions=self.graph.actions | twins,
+            outdated={*chosen, *self._not_run_yet(baseline, chosen)},
         )
+        return Report(run.check(chosen, skipped, self.settings.dataform), note="on BigQuery")
 
     def run(self, arguments: Sequence[str]) -> Report:
         if not self.is_on_duckdb:

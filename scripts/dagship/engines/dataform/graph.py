@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -26,6 +27,14 @@ class Table(Struct, frozen=True):
         return self.database, self.schema, self.name
 
 
+class Branch(NamedTuple):
+    """What the CLI sends as one script, less the CREATE, INSERT or MERGE that it puts around the query."""
+
+    pre_ops: list[str]
+    query: str
+    post_ops: list[str]
+
+
 class Action(Struct, rename="camel"):
     target: Table = Table()
     canonical_target: Table = Table()
@@ -43,7 +52,12 @@ class Action(Struct, rename="camel"):
     incremental_pre_ops: list[str] = []
     incremental_post_ops: list[str] = []
     has_output: bool = False
-    bigquery: dict[str, object] = {}
+    materialized: bool = False
+    # An old way to filter the incremental query.
+    where: str = ""
+    # JavaScript that makes the action's SQL while it runs.
+    jit_code: str = ""
+    bigquery: dict[str, Any] = {}
 
     @property
     def runs(self) -> bool:
@@ -51,12 +65,22 @@ class Action(Struct, rename="camel"):
         return not self.disabled and self.type not in ("declaration", "notebook", "preparation", "inline")
 
     @property
-    def free_sql(self) -> list[str]:
-        return list(
-            dict.fromkeys(
-                [*self.queries, *self.pre_ops, *self.post_ops, *self.incremental_pre_ops, *self.incremental_post_ops]
-            )
-        )
+    def makes_table(self) -> bool:
+        """Whether other actions can read something under its name."""
+        return self.type not in ("declaration", "assertion") and (self.type != "operations" or self.has_output)
+
+    @property
+    def full_branch(self) -> Branch:
+        return Branch(self.pre_ops, self.query, self.post_ops)
+
+    @property
+    def incremental_branch(self) -> Branch | None:
+        if self.type != "incremental":
+            return None
+        query = self.incremental_query or self.query
+        if self.where:
+            query = f"select * from ({query}) as subquery where {self.where}"
+        return Branch(self.incremental_pre_ops, query, self.incremental_post_ops)
 
 
 class UnitTest(Struct, rename="camel"):
@@ -103,6 +127,15 @@ class Compiled:
 
     def where(self, item: Action | UnitTest) -> Where:
         return Where(self.root / item.file_name)
+
+    def twins_in(self, other: "Compiled") -> dict[str, Action]:
+        """By its name here, each action as it is in a compilation of the same project with other settings."""
+        by_origin = {(action.file_name, action.canonical_target): action for action in other.actions.values()}
+        return {
+            key: twin
+            for key, action in self.actions.items()
+            if (twin := by_origin.get((action.file_name, action.canonical_target)))
+        }
 
 
 def load(data: bytes, root: Path) -> Compiled:
