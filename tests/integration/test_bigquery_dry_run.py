@@ -64,7 +64,11 @@ def refuse(server, word, status, reason, message, times=1000):
         (statement("declare d date; select d from raw.large"), "failed", "max_bytes"),
         (statement("call d.prepare(); select nope"), "unchecked", "stops at the script's CALL"),
         (statement("create temp table t as select 1 as id; select id from t"), "unchecked", "temporary table"),
-        (statement("select id from d.own", GOOD), "passed", ""),
+        (statement("select id from d.own", GOOD), "unchecked", "The query of its first run passed"),
+        (statement("select id from raw.small where id > day", upstream_changed=True), "unchecked", "has changed"),
+        (statement("select id from raw.small where id > day"), "failed", "No matching signature"),
+        (statement("select coalesse(1)", upstream_changed=True), "failed", "Function not found"),
+        (statement("select nope", upstream_changed=True, upstream_keeps_columns=lambda: True), "failed", "nope"),
         (statement("select id from d.typo", GOOD), "failed", "d.typo"),
     ],
 )
