@@ -189,15 +189,19 @@ def test_a_dry_run_checks_both_branches_and_names_what_it_leaves_out(shop, monke
 
 
 @pytest.mark.full
-def test_a_dry_run_does_not_fail_a_column_that_upstream_is_about_to_get(shop, bigquery):
+def test_a_dry_run_neither_fails_nor_passes_columns_that_the_live_tables_lack(shop, bigquery):
     shop.run("run", "--env", "dev")
+    assert "dry-run: 5 passed on BigQuery" in shop.run("dry-run", "--env", "dev").out
     shop.write(
         {
+            "definitions/events.sqlx": EVENTS.replace("id, kind", "id"),
             "definitions/base.sqlx": SHOP["definitions/base.sqlx"] + ", 2 as added",
             "definitions/reader.sqlx": 'config { type: "view" }\nselect added from ${ref("base")}',
         }
     )
-    assert "p.d.reader: cannot be checked: upstream has changed" in shop.run("dry-run", "--env", "dev").out
+    said = shop.run("dry-run", "--env", "dev").out
+    assert "p.d.reader: cannot be checked: upstream has changed" in said
+    assert "p.d.events on its live table: cannot be checked" in said
 
 
 @pytest.mark.full

@@ -75,6 +75,9 @@ class DryRun:
         yield statement
         if len(scripts) > 1:
             yield replace(statement, name=f"{key} from nothing", sql=scripts[1:], is_free=True)
+        if incremental and not self._fits_live_table(action, incremental):
+            reason = "a dry run cannot show that its rows fit that table"
+            yield Statement(f"{key} on its live table", statement.where, sql=[], doubt=reason)
         if any(sql.strip() for branch in branches for sql in branch.post_ops):
             reason = "they run on the table that the action makes, and a dry run makes none"
             yield Statement(f"{key}, post_operations", statement.where, sql=[], doubt=reason)
@@ -115,13 +118,30 @@ class DryRun:
             return True
         if action.type == "operations" or action.jit_code or action.post_ops or action.incremental_post_ops:
             return False
-        database, dataset, name = action.target.parts
         try:
-            live = self.client.table((database or self.client.project, dataset, name))
-            schema = self.client.result_schema(_script(action.incremental_branch or action.full_branch))
+            live = self._live_columns(action)
+            return bool(live) and live == self._result_columns(action.incremental_branch or action.full_branch)
         except Rejected:
             return False
-        return bool(live and schema and _columns(schema) == _columns(live.get("schema", {})))
+
+    def _fits_live_table(self, action: Action, incremental: Branch) -> bool:
+        """The INSERT or MERGE is not sent, since that needs the right to write. Only the columns can vouch for it."""
+        try:
+            if not (live := self._live_columns(action)):
+                return True
+            if action.bigquery.get("updatePartitionFilter") or action.bigquery.get("incrementalPredicates"):
+                return False
+            return live == self._result_columns(incremental) and all(key.lower() in live for key in action.unique_key)
+        except Rejected:
+            return False
+
+    def _live_columns(self, action: Action) -> dict[str, object]:
+        database, dataset, name = action.target.parts
+        table = self.client.table((database or self.client.project, dataset, name)) or {}
+        return _columns(table.get("schema", {}))
+
+    def _result_columns(self, branch: Branch) -> dict[str, object]:
+        return _columns(self.client.result_schema(_script(branch)) or {})
 
 
 def _script(branch: Branch) -> str:
@@ -143,8 +163,9 @@ def _doubt(branch: Branch) -> str:
     return ""
 
 
-def _columns(schema: Mapping[str, Any]) -> list[tuple[object, ...]]:
-    return [
-        (column["name"], column["type"], column.get("mode") == "REPEATED", _columns(column))
+def _columns(schema: Mapping[str, Any]) -> dict[str, object]:
+    """By name, each column's type. The order counts only among the fields of a struct."""
+    return {
+        column["name"].lower(): (column["type"], column.get("mode") == "REPEATED", list(_columns(column).items()))
         for column in schema.get("fields", ())
-    ]
+    }
