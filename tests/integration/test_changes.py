@@ -11,7 +11,7 @@ import pytest
 
 from dagship import files
 from dagship.engines import changes
-from dagship.engines.dbt import aspects, contracts, manifest
+from dagship.engines.dbt import aspects, contracts, manifest, surroundings
 from dagship.engines.dbt.project import DbtProject
 from dagship.engines.dbt.project_files import ProjectFiles
 from dagship.engines.dbt.surroundings import Surroundings
@@ -190,7 +190,8 @@ def test_every_key_of_dbts_schema_counts_unless_it_is_harmless(edit):
             for key in [*keys, "from_a_later_dbt"]:
                 original = dict(part)
                 part[key] = another(part.get(key), key, chance)
-                counts = edit.built() != set()
+                is_removed = key == "enabled" and bool(changes.removed(edit.baseline, edit.aspects()))
+                counts = is_removed or edit.built() != set()
                 part.clear(), part.update(original)
                 tried += 1
                 # A column that has only a name and a description declares nothing.
@@ -336,6 +337,14 @@ def test_what_belongs_to_no_node_builds_everything(edit, change):
     assert edit.built() == EVERYTHING
 
 
+def test_a_disabled_test_counts_for_nothing_wherever_dbt_lists_it(edit):
+    key = next(key for key in edit.nodes if key.startswith("test.shop.not_null"))
+    edit.nodes[key]["config"]["enabled"] = False
+    after_a_full_parse = edit.aspects()
+    edit.manifest["disabled"][key] = [edit.nodes.pop(key)]
+    assert edit.aspects() == after_a_full_parse
+
+
 def test_a_baseline_of_the_first_release_builds_everything(edit):
     whole = {"vars": "0" * 64, "environment variables": "0" * 64, "materializations or adapter macros": "0" * 12}
     edit.baseline = {changes.FILE: json.dumps({"": whole, "model.shop.a": {"SQL": "0" * 12}}).encode()}
@@ -448,3 +457,25 @@ def test_settings_count_and_logins_do_not(project, dbt, monkeypatch):
     assert state(DB_USER="reviewer", DB_PASSWORD="second-password") == first
     project.write({"config/base/dbt.yml": "python_packages: [pandas]", "config/base/bash.yml": "envs: {TZ: UTC}"})
     assert differing(first, state(DB_HOST="two.invalid")) == ["environment variables", "the profile", "python_packages"]
+
+
+def test_an_own_dockerfile_counts_and_so_does_dotenv_once_dbt_reads_it(project, dbt):
+    project.write(PLAIN_DBT)
+
+    def state():
+        compiler = Project.open(project.root, "local").engine.compiler
+        given = (compiler.settings, compiler.profile, compiler.parser)
+        return [surroundings.of(*given, dbt_version=(1, minor), adapter_version=None).settings for minor in (11, 12)]
+
+    def differing(files):
+        before = state()
+        project.write(files)
+        return [[name for name in old if old[name] != new[name]] for old, new in zip(before, state(), strict=True)]
+
+    recipe = [["the image's recipe"]] * 2
+    assert differing({".env": "REGION=eu"}) == [[], [".env"]]
+    assert differing({".env": "# Where we sell\nREGION=eu\nDB_PASSWORD=hunter2hunter2"}) == [[], []]
+    assert differing({"requirements.txt": "dbt-core==1.10.0"}) == [[], []]
+    assert differing({"Dockerfile": "FROM python:3.12\nCOPY . .\nRUN pip install -r requirements.txt"}) == recipe
+    assert differing({"requirements.txt": "dbt-core==1.11.0"}) == recipe
+    assert differing({"config/base/execution_env.yml": "image: {build_args: {DBT: '1.12'}}"}) == recipe

@@ -91,7 +91,7 @@ class _Project:
         manifest = self._manifest
         known = NEVER_BUILT | {*NODE_SECTIONS, *ONLY_IN_THE_GRAPH, "macros", "metadata"}
         disabled = [entry for entries in (manifest.get("disabled") or {}).values() for entry in entries]
-        entries = [*self._nodes.values(), *(manifest.get("macros") or {}).values(), *disabled]
+        listed = [entry for section in (*NODE_SECTIONS, "macros") for entry in (manifest.get(section) or {}).values()]
         named_by_hooks = Reach(
             macros=self._tracer.meant_by(self._hooks, self._texts.name),
             variable_prefixes=self._of_hooks.variable_prefixes - {""},
@@ -103,7 +103,7 @@ class _Project:
             "packages": repr([self._settings[package] for package in self._texts.packages[1:]]),
             "on-run hooks or the query comment": [sorted(hooks.items()), self._reached(named_by_hooks)],
             "files that belong to no node": [
-                (file, files.sha256(data)) for file, data in self._texts.untraced(entries).items()
+                (file, files.sha256(data)) for file, data in self._texts.untraced(listed + disabled).items()
             ],
             "other parts of dbt's manifest": _without(manifest, known),
         }
@@ -118,6 +118,7 @@ class _Project:
         aspects = {
             "data" if kind == "seed" else "SQL": _hash(self._body(node)),
             "config": _hash(self._as_written(node) if is_volatile else _without(config, _NOT_CONFIG)),
+            "materialization": _hash(config.get("materialized")),
             "location": _hash([node.get(key) for key in _LOCATION]),
             "parents": _hash(_parents(node)),
             "properties": _hash(None if is_volatile_source else _without(node, _SET_APART)),
@@ -247,8 +248,11 @@ class _Project:
         return min(candidates)[1] if candidates else None
 
     def _entries(self, *sections: str) -> Iterator[tuple[str, Entry]]:
+        """A full parse leaves the tests of a disabled model among the nodes, and a partial parse does not."""
         for section in sections:
-            yield from (self._manifest.get(section) or {}).items()
+            for key, entry in (self._manifest.get(section) or {}).items():
+                if (entry.get("config") or {}).get("enabled") is not False:
+                    yield key, entry
 
 
 def _parents(node: Entry) -> list[Any]:

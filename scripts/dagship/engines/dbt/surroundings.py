@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dagship import secrets
+from dagship import files, secrets
 from dagship.config.settings import Settings
 from dagship.engines.base import STAND_IN
 from dagship.engines.dbt import flags, variables
@@ -19,6 +19,7 @@ _OF_THE_JOB = re.compile(
     r"_|CI|PATH|HOME|PWD|OLDPWD|SHLVL|SHELL|TERM|HOSTNAME|USER|LOGNAME|TMPDIR|VIRTUAL_ENV|INVOCATION_ID|JOURNAL_STREAM"
     r"|(CI|GITLAB|FF|GITHUB|RUNNER|ACTIONS|DAGSHIP|XDG|SSH|SYSTEMD)_\w+"
 )
+_RECIPE_FILES = ("Dockerfile", "requirements*.txt", "constraints*.txt", "pyproject.toml", "uv.lock", "poetry.lock")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,9 @@ def of(
     }
     # A stand-in says only that this job holds a secret.
     env = {name: value for name, value in parser.env.items() if value != STAND_IN}
+    # A plain value in `envs` goes into the DAG as it is, even if its name looks like a secret's.
+    configured = variables.filled_for_parsing(settings.task_envs, settings)
+    env = {name: value for name, value in configured.items() if value != STAND_IN and name not in in_profile} | env
     named = {*parser.used_variables, *(settings.task_envs.keys() - in_profile)}
     arguments = settings.cosmos.operator_args
     parts = {
@@ -56,6 +60,7 @@ def of(
         ],
         "the adapter's version": adapter_version,
         "python_packages": variables.filled_for_parsing(list(settings.dbt.python_packages)),
+        "the image's recipe": _recipe(settings),
         "dbt's flags": variables.filled_for_parsing(
             [arguments.dbt_cmd_global_flags, arguments.dbt_cmd_flags, arguments.full_refresh]
             if arguments
@@ -71,6 +76,15 @@ def of(
             if name not in in_profile and not _OF_THE_JOB.fullmatch(name)
         },
     )
+
+
+def _recipe(settings: Settings) -> list[Any]:
+    """What decides which programs a task runs: the base image, or an own Dockerfile and its lists of Python packages."""
+    paths = []
+    if (settings.root / "Dockerfile").is_file():
+        paths = [path for pattern in _RECIPE_FILES for path in settings.root.glob(pattern) if path.is_file()]
+    hashes = {path.name: files.sha256(path.read_bytes()) for path in paths}
+    return [hashes, settings.image.base, settings.image.build_args]
 
 
 def dotenv(root: Path) -> dict[str, str | None]:
