@@ -141,12 +141,60 @@ def test_a_change_that_the_live_table_takes_is_green_and_keeps_its_rows(warehous
 
 
 @pytest.mark.full
-def test_a_model_must_also_build_from_nothing(on_postgres):
+def test_what_fails_from_nothing_is_red_unless_a_clone_with_all_rows_passes(on_postgres, monkeypatch):
     on_postgres.go_live(SHOP)
-    ran = on_postgres.project.write({"models/events.sql": events(first="typo")}).run(
-        "test", "--env", "dev", "--review", "5", code=1
-    )
+    ran = on_postgres.review({"models/events.sql": events(first="typo")}, is_green=True)
+    assert "1 warned" in ran.out and "so a full refresh would fail" in ran.err
+    monkeypatch.setattr(live_tables, "MOST_ROWS", 1)
+    ran = on_postgres.project.run("test", "--env", "dev", "--review", "5", code=1)
     assert "events failed: it cannot be built from nothing" in ran.err
+
+
+@pytest.mark.full
+def test_a_day_that_the_live_table_already_holds_fails_no_review(on_postgres):
+    daily = """
+        {{ config(materialized='incremental', incremental_strategy='append') }}
+        select date '{{ var("day", "2000-01-01") }}' as day %s
+    """
+    files = {
+        "dbt_project.yml": SHOP["dbt_project.yml"],
+        "config/dev/dbt.yml": "vars: {day: '{{ ds }}'}",
+        "models/daily.sql": daily % "",
+        "models/daily.yml": "models: [{name: daily, columns: [{name: day, data_tests: [unique]}]}]",
+        "models/below.sql": "select day from {{ ref('daily') }}",
+    }
+    on_postgres.go_live(files)
+    ran = on_postgres.review({"models/daily.sql": daily % "where true"}, is_green=True)
+    assert "2 passed, 1 warned" in ran.out and "it passes for a new day" in ran.err
+    on_postgres.review({"models/daily.sql": daily % "from generate_series(1, 2)"}, is_green=False)
+
+
+@pytest.mark.full
+def test_where_the_warehouse_refuses_a_clone_the_live_table_is_not_checked(on_postgres):
+    on_postgres.go_live(SHOP)
+    on_postgres.sql("""
+        create function refuse() returns event_trigger language plpgsql as $$ begin
+          if current_query() like '%including all%' then raise 'no clones here'; end if;
+        end $$;
+        create event trigger refuse on ddl_command_start execute function refuse()
+    """)
+    ran = on_postgres.review({"models/events.sql": events(first="amount")}, is_green=True)
+    assert "2 passed, 1 not checked" in ran.out and "no clones here" in ran.err
+
+
+@pytest.mark.full
+def test_a_reader_without_a_ref_is_not_checked(on_postgres):
+    on_postgres.go_live(SHOP)
+    readers = {
+        "models/by_name.sql": 'select amount from "analytics".source_rows',
+        "models/by_source.sql": "select amount from {{ source('own', 'source_rows') }}",
+        "models/own.yml": "sources: [{name: own, schema: analytics, tables: [{name: source_rows}]}]",
+    }
+    assert "not checked" not in on_postgres.review(readers, is_green=True).text
+    on_postgres.go_live({})
+    edit = {"models/source_rows.sql": SHOP["models/source_rows.sql"].replace("20", "30")}
+    err = on_postgres.review(edit, is_green=True).err
+    assert all(f"{name}: it reads source_rows without ref()" in err for name in ("by_name", "by_source"))
 
 
 @pytest.mark.full
@@ -295,8 +343,8 @@ def test_a_param_in_a_var_takes_the_dags_default(on_duckdb):
 
 
 @pytest.mark.full
-def test_on_bigquery_a_pivot_over_a_new_table_is_not_checked(project, monkeypatch):
-    with DryRuns({"raw.small": Table({"id": "int64"})}) as server:
+def test_on_bigquery_what_needs_a_new_table_or_column_is_not_checked(project, monkeypatch):
+    with DryRuns(dict.fromkeys(("raw.small", "d.wider"), Table({"id": "int64"}))) as server:
         monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", server.url)
         absent = refusal(404, "notFound", "Not found: Table p:d.new was not found in location EU").reply
         # Every query that is really run is answered so, whichever route it takes.
@@ -316,8 +364,10 @@ def test_on_bigquery_a_pivot_over_a_new_table_is_not_checked(project, monkeypatc
                 """,
             "models/new.sql": "select id from raw.small",
             "models/pivot.sql": query % "ref('new')",
+            "models/wider.sql": "select id, id as extra from raw.small",
+            "models/reader.sql": "select extra from {{ ref('wider') }}",
             "models/apart.sql": "{{ config(meta={'dagship': {'dry_run': false}}) }} select nope",
         }
-        assert "1 passed, 2 not checked" in project.write(files).run("dry-run", "--env", "dev").out
+        assert "2 passed, 3 not checked" in project.write(files).run("dry-run", "--env", "dev").out
         ran = project.write({"models/pivot.sql": query % "'d.new'"}).run("dry-run", "--env", "dev", code=3)
         assert "Not found: Table" in ran.err

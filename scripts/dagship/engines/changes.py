@@ -48,6 +48,13 @@ def removed(baseline: Mapping[str, bytes] | None, now: Aspects) -> list[str]:
     return sorted(json.loads(baseline[FILE]).keys() - now.keys()) if baseline and FILE in baseline else []
 
 
+def differing_in(aspect: str, baseline: Mapping[str, bytes] | None, now: Aspects) -> set[str]:
+    """The nodes of the live release of which this one aspect has changed."""
+    before: Aspects = json.loads(baseline[FILE]) if baseline and FILE in baseline else {}
+    comparable = [name for name in before.keys() & now.keys() if aspect in before[name]]
+    return {name for name in comparable if before[name][aspect] != now[name].get(aspect)}
+
+
 def _reasons(before: Aspects, now: Aspects, parents: Edges) -> dict[str, str]:
     reasons, only_documented, only_for_hooks = {}, {}, {}
     for name in parents:

@@ -25,10 +25,18 @@ def not_run_yet(
     return reasons
 
 
-def verdict(on_clones: Result, from_nothing: Result | None, cloned: Collection[str]) -> Result:
-    """One result from a node's two builds. `cloned` names the clones among the node and those above it."""
+def verdict(
+    on_clones: Result, from_nothing: Result | None, cloned: Collection[str], *, had_all_rows: bool = False
+) -> Result:
+    """One result from a node's two builds. `cloned` names the clones among the node and those above it.
+
+    Only clones that had all their rows can prove that the next run passes where a build from nothing fails.
+    """
     if from_nothing is None:
         return on_clones
+    if from_nothing.status == "failed" and on_clones.status in ("passed", "warned") and had_all_rows:
+        finding = "production's next run would pass, but it cannot be built from nothing, so a full refresh would fail"
+        return warned(from_nothing, finding)
     if from_nothing.status == "failed" and on_clones.status not in ("failed", "unchecked"):
         message = f"it cannot be built from nothing, as in a full refresh: {from_nothing.message}"
         return replace(from_nothing, message=message)
@@ -36,6 +44,13 @@ def verdict(on_clones: Result, from_nothing: Result | None, cloned: Collection[s
         finding = f"it works only after a full refresh of {some(cloned)}, so production's next run would fail"
         return replace(on_clones, message=f"{finding}: {on_clones.message}")
     return on_clones
+
+
+def warned(failure: Result, finding: str) -> Result:
+    """A failure that production's next run would not have. It is logged as a warning too."""
+    result = replace(failure, status="warned", message=f"{finding}: {failure.message}")
+    log.warn(f"{result.name}: {result.message}", result.where)
+    return result
 
 
 def not_rehearsed(name: str, where: Where, reason: str) -> Result:

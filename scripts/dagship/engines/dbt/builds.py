@@ -10,6 +10,7 @@ from dagship.engines.dbt import teardown
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.review_parse import ReviewParse
 from dagship.engines.dbt.selection import Selectors
+from dagship.engines.dbt.target import Target
 from dagship.engines.report import Result, require_some
 
 
@@ -49,11 +50,10 @@ class Builder:
     def clear(self) -> None:
         teardown.drop(self.parse.target, [self.parse.review], databases(self.manifest))
 
-    def build(self, keys: Collection[str], *arguments: str) -> list[Result]:
+    def build(self, keys: Collection[str], *arguments: str, target: Target | None = None) -> list[Result]:
         selected = selection(self.manifest, keys, may_be_everything=self.deferred_to is None)
-        return require_some(
-            self.parse.target.execute(self.manifest, "build", *selected, *self._deferral(keys), *arguments)
-        )
+        target = target or self.parse.target
+        return require_some(target.execute(self.manifest, "build", *selected, *self._deferral(keys), *arguments))
 
     def _deferral(self, keys: Collection[str]) -> tuple[str, ...]:
         if self.deferred_to is None:

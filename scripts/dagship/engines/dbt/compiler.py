@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,16 @@ class Compiler:
             used_variables=self.used_variables,
         )
 
+    def on_day(self, target: Target, day: date) -> Target:
+        """A live target whose vars and variables are those of Airflow's run for another day."""
+        usual = variables.for_running(self.settings, self.profile, self.used_variables)
+        then = variables.for_running(self.settings, self.profile, self.used_variables, day)
+        return replace(
+            target,
+            variables=variables.filled_for_running(self.settings.vars, self.settings, day),
+            env={**target.env, **dict(then.items() - usual.items())},
+        )
+
     def warm(self) -> Target:
         """The environment's live target, which starts from the parse that `compile` made."""
         target = self.live("live")
@@ -108,6 +119,17 @@ class Compiler:
 
     def load(self, path: Path) -> Manifest:
         return manifest.load(path, self.settings.root, self.project.name, self.project.packages_folder)
+
+    def after_parse(self, target: Target, parsed: Manifest) -> Manifest:
+        """The manifest that `target` has just parsed, or that of a full parse if this one cannot be right."""
+        if not parsed.lacks_a_parent:
+            return parsed
+        (target.output / PARSE_CACHE).unlink(missing_ok=True)
+        if target.session:
+            # A dbt that is kept open holds on to its parse.
+            target.session.close()
+        target.call("parse", "--write-json", quiet=True)
+        return self.load(target.output / "manifest.json")
 
     @cached_property
     def aspects(self) -> dict[str, dict[str, str]]:
@@ -151,10 +173,12 @@ class Compiler:
         if not (was_reused := self.is_current):
             self._stamp_path.unlink(missing_ok=True)
             adapter_version = self._adapter_version(self.parser.call("parse", "--write-json"))
+            loaded = self.after_parse(self.parser, self.load(self.parser.output / "manifest.json"))
             files.write(path, (self.parser.output / "manifest.json").read_bytes())
             stamp = {"inputs": self.inputs, "size": path.stat().st_size, "adapter_version": adapter_version}
             files.write(self._stamp_path, json.dumps(stamp))
-        loaded = self.load(path)
+        else:
+            loaded = self.load(path)
         if not any(node.is_built for node in loaded.nodes.values()):
             raise BadInput("the project has no model, seed or snapshot", self.project.tree.where, "Check model-paths.")
         BadInput.raise_all(_decided_by_stand_ins(loaded))

@@ -32,7 +32,7 @@ def check(compiler: Compiler, chosen: set[str], changed: Collection[str] | None)
         # A header is filled in while parsing, and only this parse had the real variables.
         compiler.load(target.output / "manifest.json"),
         compiled,
-        changed or (),
+        compiler.compiled.manifest.nodes if changed is None else changed,
         tests_have_headers=bool(compiler.project.flags.get("require_sql_header_in_test_configs")),
     )
     return bigquery_dry_run.check(bigquery, made, compiler.settings.dbt) + unchecked

@@ -11,7 +11,17 @@ from dagship import files
 from dagship.config.settings import Settings
 from dagship.engines import changes
 from dagship.engines.base import Runtime
-from dagship.engines.dbt import contracts, flags, profile, reviews, run_results, runtime, teardown, variables
+from dagship.engines.dbt import (
+    contracts,
+    flags,
+    profile,
+    reviews,
+    run_results,
+    runtime,
+    target_name,
+    teardown,
+    variables,
+)
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.project import DbtProject
@@ -81,6 +91,8 @@ class DbtEngine:
         if review is not None:
             with self._parse(review) as parse:
                 report, target = Reviewer(self.compiler, baseline).test(parse), parse.target
+            if report.results:
+                report = replace(report, results=report.results + target_name.unchecked(self.compiler))
         elif any(node.is_test for node in self.manifest.nodes.values()):
             target = self.compiler.warm()
             report = Report(require_some(target.execute(self.manifest, "test", "--select", "fqn:*")))

@@ -1,7 +1,8 @@
 """Looking at the environment's own tables, and cloning them into a review."""
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,35 @@ from dagship.engines.dbt.target import Target
 # A warehouse that cannot clone copies a table of up to this many rows. Of a larger one it copies the shape.
 MOST_ROWS = 1_000_000
 # What `survey` says of a relation that is not simply a table.
-LARGE, VIEW = "large", "view"
+LARGE, VIEW, MATERIALIZED_VIEW, FUNCTION = "large", "view", "materialized_view", "function"
+
+Place = dict[str, str | None]
 
 _MACROS = Path(__file__).with_name("live_tables.sql.in")
-_START_AFRESH = ("table", "view", "materialized_view", "dynamic_table", "external", "table_function")
+_START_AFRESH = ("table", "view", MATERIALIZED_VIEW, "dynamic_table", "external", "table_function")
+_READS_ITSELF = re.compile(
+    r"\b(from|join)\s+\{\{-?\s*this\s*-?\}\}|\b(load|get)_relation\([^)]*\bthis\b", re.IGNORECASE
+)
 
 
-def keeps_state(node: Node) -> bool:
-    """Whether a run starts from the table of the run before. A custom materialization may."""
-    return node.is_built and node.resource_type != "function" and node.config.materialized not in _START_AFRESH
+def keeps_state(node: Node, manifest: Manifest) -> bool:
+    """Whether a run starts from what the run before has left. A custom materialization may."""
+    if not node.is_built:
+        return False
+    if node.resource_type == FUNCTION or node.config.materialized == MATERIALIZED_VIEW:
+        # dbt only refreshes a materialized view, and PostgreSQL replaces a function only by one of the same form.
+        return manifest.metadata.adapter_type == "postgres"
+    return node.config.materialized not in _START_AFRESH or _reads_its_last_table(node)
+
+
+def _reads_its_last_table(node: Node) -> bool:
+    code = node.raw_code or ""
+    if node.config.materialized != "table" or "is_incremental" in code:
+        return False
+    # A post-hook sees the new table.
+    for hook in node.config.post_hook:
+        code = code.replace(hook["sql"], "")
+    return any(map(_READS_ITSELF.search, [code, *(hook["sql"] for hook in node.config.pre_hook)]))
 
 
 @dataclass(frozen=True)
@@ -36,10 +57,27 @@ class LiveTables:
 
     def survey(self, keys: Iterable[str], *, counts_rows: bool) -> dict[str, str]:
         """What the live relation of each node is. A node that has none is left out."""
+        return self._survey(keys, counts_rows=counts_rows, replaced=[])
+
+    def starting_points(self, keys: Collection[str], *, counts_rows: bool) -> dict[str, str]:
+        """As `survey`, without the materialized views that the next run makes anew."""
+        nodes = self.live.nodes
+        views = {key for key in keys if key in nodes and nodes[key].config.materialized == MATERIALIZED_VIEW}
+        # PostgreSQL drops a materialized view along with a table or a view that it reads.
+        replaced = [_place(node) for node in nodes.values() if _is_replaced(node)] if views else []
+        kinds = {}
+        for key, kind in self._survey(keys, counts_rows=counts_rows, replaced=replaced).items():
+            if key not in views:
+                kinds[key] = VIEW if kind == MATERIALIZED_VIEW else kind
+            elif kind == MATERIALIZED_VIEW:
+                kinds[key] = kind
+        return kinds
+
+    def _survey(self, keys: Iterable[str], *, counts_rows: bool, replaced: list[Place]) -> dict[str, str]:
         nodes = {key: _place(self.live.nodes[key]) for key in sorted(keys) if key in self.live.nodes}
         if not nodes:
             return {}
-        lines = self._call("survey", nodes=nodes, most_rows=MOST_ROWS if counts_rows else None)
+        lines = self._call("survey", nodes=nodes, most_rows=MOST_ROWS if counts_rows else None, replaced=replaced)
         reports = [line.split(" ", 2) for line in lines if line.startswith("live ")]
         return {key: kind for _, kind, key in reports}
 
@@ -48,7 +86,7 @@ class LiveTables:
             {
                 "live": _place(self.live.nodes[key]),
                 "review": _place(review.nodes[key]),
-                "is_view": kind == VIEW,
+                "kind": kind,
                 "has_rows": with_rows and kind != LARGE,
             }
             for key, kind in kinds.items()
@@ -72,8 +110,14 @@ class LiveTables:
         return answer.texts(events.LOGGED, "msg")
 
 
-def _place(node: Node) -> dict[str, str | None]:
+def _is_replaced(node: Node) -> bool:
+    is_refreshed = node.config.full_refresh is True and node.resource_type == "model"
+    return node.is_built and (node.config.materialized in ("table", "view") or is_refreshed)
+
+
+def _place(node: Node) -> Place:
     return {
+        "resource_type": node.resource_type,
         "database": node.database,
         "schema": node.schema,
         "identifier": node.alias or node.name,

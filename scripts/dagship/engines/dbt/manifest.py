@@ -23,6 +23,7 @@ class DependsOn(Struct, gc=False):
 class Config(Struct, gc=False):
     enabled: Any = True
     materialized: str | None = None
+    full_refresh: Any = None
     database: str | None = None
     schema: str | None = None
     meta: dict[str, Any] | None = None
@@ -138,6 +139,11 @@ class Manifest(Struct):
     @property
     def dbt_version(self) -> tuple[int, ...]:
         return version_of(self.metadata.dbt_version)
+
+    @property
+    def lacks_a_parent(self) -> bool:
+        """A partial parse can miss that a model is now disabled, and leave the nodes that read it as they were."""
+        return any(parent not in self.nodes for node in self.nodes.values() for parent in node.depends_on.nodes)
 
     def own_models(self) -> list[Node]:
         return [

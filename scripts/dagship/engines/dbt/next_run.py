@@ -1,13 +1,16 @@
 """Production's next run, inside a review: nodes that keep state start from clones of their live tables."""
 
 import json
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
 
 from dagship import files, log
+from dagship.engines import rehearsal
 from dagship.engines.dbt.builds import Builder
-from dagship.engines.dbt.live_tables import LARGE, MOST_ROWS, LiveTables, keeps_state
+from dagship.engines.dbt.live_tables import FUNCTION, LARGE, MOST_ROWS, LiveTables, keeps_state
 from dagship.engines.dbt.manifest import Node
+from dagship.engines.dbt.target import Target
 from dagship.engines.report import Result
 from dagship.errors import ServiceFailed, count, some
 
@@ -17,8 +20,12 @@ class NextRun:
     builder: Builder
     # None where there is no live release.
     tables: LiveTables | None
+    # The review's target, with the vars that Airflow gives the run of a day.
+    target_on_day: Callable[[date], Target]
     # Options that production's tasks have too.
     options: tuple[str, ...] = ()
+    # Nodes that keep no state, but whose next run depends on the kind of relation that it finds.
+    also_cloned: Collection[str] = ()
 
     @property
     def _nodes(self) -> Mapping[str, Node]:
@@ -37,16 +44,19 @@ class NextRun:
         tests_apart = {key for key in self.builder.below(large) & chosen if self._nodes[key].resource_type == "test"}
         results = self.builder.build(chosen - tests_apart, *self.options)
         failed = {result.name for result in results if result.status == "failed"}
-        unexplained = {
-            key
-            for key in (failed & chosen & self.builder.below(kinds)) - fresh.keys()
-            if self._nodes[key].resource_type != "unit_test"
+        on_clones = {
+            key for key in failed & chosen & self.builder.below(kinds) if self._nodes[key].resource_type != "unit_test"
         }
+        on_a_new_day = self._on_a_new_day(kinds, chosen - tests_apart) if on_clones else {}
+        unexplained = {key for key in on_clones - fresh.keys() if kinds.get(key) != FUNCTION}
         if unexplained or tests_apart:
             fresh |= self._once_more(unexplained, tests_apart, chosen)
+        if on_a_new_day:
+            results = _without_repeated_day(results, fresh, on_a_new_day)
+        short_of_rows = self.builder.below(large)
         too_large = f"it has over {MOST_ROWS:,} rows, so its next run started from an empty table of that shape"
         return [
-            *(self._judged(result, fresh.get(result.name), kinds) for result in results),
+            *(self._judged(result, fresh, kinds, had_all_rows=result.name not in short_of_rows) for result in results),
             *(fresh[key] for key in sorted(tests_apart)),
             *self._unchecked(large, too_large),
         ]
@@ -54,7 +64,7 @@ class NextRun:
     def without_rows(self, chosen: set[str]) -> list[Result]:
         """As `with_rows`, but no row is read. So a failure here proves nothing yet."""
         options = ("--empty", *self.options)
-        if any(keeps_state(self._nodes[key]) for key in chosen):
+        if self._stateful(chosen):
             # A run that was killed may have left its tables. Those of other nodes are replaced.
             self.builder.clear()
         if not (kinds := self._survey(chosen, counts_rows=False)):
@@ -62,7 +72,7 @@ class NextRun:
         fresh = self._from_nothing(kinds, chosen, "--empty")
         unchecked = self._unchecked(kinds, obstacle) if (obstacle := self._clone(kinds, with_rows=False)) else []
         results = self.builder.build(chosen, *options)
-        return [self._judged(result, fresh.get(result.name), kinds) for result in results] + unchecked
+        return [self._judged(result, fresh, kinds, had_all_rows=False) for result in results] + unchecked
 
     def confirmed(self, results: list[Result], chosen: set[str]) -> list[Result]:
         """The results of `without_rows`, with a real build of each node that did not pass there."""
@@ -81,9 +91,12 @@ class NextRun:
         hooks = [key for key, node in self._nodes.items() if node.resource_type == "operation"]
         return self.builder.above([*keys, *hooks]) & chosen
 
+    def _stateful(self, chosen: set[str]) -> list[str]:
+        manifest = self.builder.manifest
+        return [key for key in chosen if key in self.also_cloned or keeps_state(self._nodes[key], manifest)]
+
     def _survey(self, chosen: set[str], *, counts_rows: bool) -> dict[str, str]:
-        stateful = [key for key in chosen if keeps_state(self._nodes[key])]
-        return self.tables.survey(stateful, counts_rows=counts_rows) if self.tables else {}
+        return self.tables.starting_points(self._stateful(chosen), counts_rows=counts_rows) if self.tables else {}
 
     def _clone(self, kinds: Mapping[str, str], *, with_rows: bool) -> str:
         """Leave nothing in the review but the clones. Returns why the warehouse would not make them, if so."""
@@ -91,14 +104,29 @@ class NextRun:
         log.say(f"Building from {count(len(kinds), 'clone')} of live tables, as production's next run will")
         self.builder.clear()
         try:
-            self.tables.clone(kinds, self.builder.manifest, with_rows=with_rows)
+            # The clone of a materialized view reads the clones above it.
+            in_order = sorted(kinds, key=lambda key: len(self.builder.above([key])))
+            self.tables.clone({key: kinds[key] for key in in_order}, self.builder.manifest, with_rows=with_rows)
         except ServiceFailed as error:
             self.builder.clear()
             return f"it was built only from nothing, because the live tables could not be cloned. {error}"
         return ""
 
+    def _on_a_new_day(self, kinds: Mapping[str, str], chosen: set[str]) -> dict[str, Result]:
+        """The results of a day that no run has loaded yet. There are none if dbt is given no date."""
+        target = self.target_on_day(date.today() + timedelta(days=1))
+        if target == self.builder.parse.target:
+            return {}
+        log.say("The live tables may already hold yesterday's rows, so the run is tried again for tomorrow")
+        if self._clone(kinds, with_rows=True):
+            return {}
+        return {result.name: result for result in self.builder.build(chosen, *self.options, target=target)}
+
     def _from_nothing(self, keys: Collection[str], chosen: set[str], *options: str) -> dict[str, Result]:
         """The results of `keys` and of what they need. The project's own hooks are judged by the whole build."""
+        keys = [key for key in keys if self._nodes[key].resource_type != "function"]
+        if not keys:
+            return {}
         log.say(f"Building from nothing: {some(sorted(keys))}")
         needed = self._with_needs(keys, chosen)
         results = self.builder.build(needed, *options)
@@ -114,22 +142,35 @@ class NextRun:
         files.write(path, json.dumps(whole))
         return results
 
-    def _judged(self, result: Result, fresh: Result | None, cloned: Collection[str]) -> Result:
-        """One verdict from a node's two builds."""
-        if fresh and fresh.status == "failed" and result.status not in ("failed", "unchecked"):
-            return replace(fresh, message=f"it cannot be built from nothing, as in a full refresh: {fresh.message}")
-        if fresh and fresh.status in ("passed", "warned") and result.status == "failed":
-            tables = sorted(self._nodes[key].name for key in self.builder.above([result.name]) if key in cloned)
-            if tables:
-                verdict = f"it works only after a full refresh of {some(tables)}, so production's next run would fail"
-                return replace(result, message=f"{verdict}: {result.message}")
-        return result
+    def _judged(
+        self, result: Result, fresh: Mapping[str, Result], kinds: Mapping[str, str], *, had_all_rows: bool
+    ) -> Result:
+        above = self.builder.above([result.name]) if result.status == "failed" else ()
+        cloned = sorted(self._nodes[key].name for key in above if key in kinds and kinds[key] != FUNCTION)
+        return rehearsal.verdict(result, fresh.get(result.name), cloned, had_all_rows=had_all_rows)
 
     def _unchecked(self, keys: Collection[str], reason: str) -> list[Result]:
-        manifest = self.builder.manifest
-        results = [
-            Result(f"{key} on its live table", "unchecked", manifest.where(self._nodes[key]), reason) for key in keys
-        ]
-        for result in results:
-            log.warn(f"not checked: {result.name}: {reason}", result.where)
+        return [rehearsal.not_rehearsed(key, self.builder.manifest.where(self._nodes[key]), reason) for key in keys]
+
+
+def _without_repeated_day(
+    results: list[Result], fresh: Mapping[str, Result], on_a_new_day: Mapping[str, Result]
+) -> list[Result]:
+    """A node that passes from nothing, and on a new day, has failed only because its day was loaded twice."""
+
+    def passed(result: Result | None) -> bool:
+        return result is not None and result.status in ("passed", "warned")
+
+    failed = [result.name for result in results if result.status == "failed"]
+    if not all(passed(fresh.get(key)) and passed(on_a_new_day.get(key)) for key in failed):
         return results
+    finding = "it passes for a new day, but fails when a day that the live tables hold is run again"
+    revised = []
+    for result in results:
+        if result.status == "failed":
+            revised.append(rehearsal.warned(result, finding))
+        elif result.status == "skipped":
+            revised.append(on_a_new_day.get(result.name, result))
+        else:
+            revised.append(result)
+    return revised

@@ -7,9 +7,9 @@ from functools import cached_property
 from dagship import log
 from dagship.config.dbt import NodeMeta
 from dagship.config.tree import Map, free
-from dagship.engines import changes
+from dagship.engines import changes, rehearsal
 from dagship.engines.changes import Changes
-from dagship.engines.dbt import isolation, upstream
+from dagship.engines.dbt import isolation, unlisted_readers, upstream
 from dagship.engines.dbt.builds import Builder, databases
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.live_tables import LiveTables
@@ -56,11 +56,14 @@ class Reviewer:
         if not reasons:
             return Report([], note=NOTHING_CHANGED)
         results = run.with_rows(set(reasons))
-        if _has_failed(results) and (missing := self._missing(run, reasons)):
-            reasons |= missing
+        while _has_failed(results) and (more := self._missing(run, reasons) or _behind(run, reasons, results)):
+            reasons |= more
             self._require_inside(run, reasons)
             run.builder.clear()
             results = run.with_rows(set(reasons))
+        if self.baseline:
+            results += self._only_refreshed(run.builder.manifest)
+            results += unlisted_readers.unchecked(self.compiler.compiled.manifest, self.changes.reasons)
         return self._report(run, reasons, results)
 
     def empty_build(self, parse: ReviewParse) -> Report:
@@ -109,6 +112,7 @@ class Reviewer:
         # The changes may need the environment's own parse, which then runs beside the review's.
         parse.begin()
         changed, manifest = self.changes, parse.manifest()
+        manifest = self.compiler.after_parse(parse.target, manifest)
         reasons = {
             key: changed.reasons.get(key, "")
             for key, node in manifest.nodes.items()
@@ -127,7 +131,35 @@ class Reviewer:
             quoting = free(compiler.project.tree.get("quoting")) or {}
             tables = LiveTables(parse.target, compiler.compiled.manifest, quoting)
         options = ("--full-refresh",) if self._production_refreshes else ()
-        return NextRun(Builder(parse, manifest, deferred_to), tables, options)
+        return NextRun(
+            builder=Builder(parse, manifest, deferred_to),
+            tables=tables,
+            target_on_day=lambda day: compiler.on_day(parse.target, day),
+            options=options,
+            also_cloned=self._become_views(manifest),
+        )
+
+    def _become_views(self, manifest: Manifest) -> list[str]:
+        """On BigQuery, dbt puts a view in the place of a table only in a full refresh."""
+        if manifest.metadata.adapter_type != "bigquery":
+            return []
+        return self._edited("materialization", manifest, ["view"])
+
+    def _only_refreshed(self, manifest: Manifest) -> list[Result]:
+        """The edited materialized views of which no clone can be made."""
+        if manifest.metadata.adapter_type in ("postgres", "duckdb") or self._production_refreshes:
+            return []
+        reason = "dbt keeps the live definition of such a view until a full refresh, and the review built the new one"
+        nodes = [manifest.nodes[key] for key in self._edited("SQL", manifest, ["materialized_view", "dynamic_table"])]
+        kept = [node for node in nodes if not node.config.full_refresh]
+        return [rehearsal.not_rehearsed(node.unique_id, manifest.where(node), reason) for node in kept]
+
+    def _edited(self, aspect: str, manifest: Manifest, materializations: Collection[str]) -> list[str]:
+        """The nodes with one of these materializations that are live, and of which `aspect` has changed."""
+        keys = changes.differing_in(aspect, self.baseline, self.compiler.aspects if self.baseline else {})
+        return sorted(
+            key for key in keys & manifest.nodes.keys() if manifest.nodes[key].config.materialized in materializations
+        )
 
     @property
     def _production_refreshes(self) -> bool:
@@ -162,6 +194,14 @@ class Reviewer:
         reasons = {key: why for key, why in changed.items() if key in nodes and not nodes[key].is_test}
         parents = {key: [name for name in nodes[key].depends_on.nodes if name in reasons] for key in reasons}
         return Report(results, reasons, parents, f"in {run.builder.parse.review.name}")
+
+
+def _behind(run: NextRun, chosen: Collection[str], results: list[Result]) -> dict[str, str]:
+    manifest, failed = run.builder.manifest, [result.name for result in results if result.status == "failed"]
+    behind = upstream.behind_their_sources(manifest, chosen, failed)
+    if behind:
+        log.say(f"Starting again with these, whose live tables may be behind their sources: {some(behind)}")
+    return behind | upstream.functions(manifest, {*chosen, *behind})
 
 
 def _has_failed(results: list[Result]) -> bool:

@@ -1,9 +1,9 @@
 """Unchanged nodes that a review builds all the same, because what is live cannot stand in for them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
-from dagship import log, order
-from dagship.engines import baseline, changes
+from dagship import order
+from dagship.engines import changes, rehearsal
 from dagship.engines.dbt.live_tables import LiveTables
 from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.order import Edges
@@ -14,13 +14,7 @@ def not_run_yet(
 ) -> dict[str, str]:
     """The nodes above `chosen` whose tables may still be those of an earlier release, which built them differently."""
     unchanged = {key for key in _above(manifest, chosen, lambda node: True) if manifest.nodes[key].is_built}
-    reasons: dict[str, str] = {}
-    for release, snapshot in baseline.earlier_releases(live).items():
-        if undecided := unchanged - reasons.keys():
-            log.say(f"The live tables may still be those of release {release}. Compared with that one:")
-            differing = undecided & changes.since(snapshot, now, parents).reasons.keys()
-            reasons |= dict.fromkeys(sorted(differing), f"its live table may still be that of release {release}")
-    return reasons
+    return rehearsal.not_run_yet(live, now, parents, unchanged)
 
 
 def functions(manifest: Manifest, chosen: Collection[str]) -> dict[str, str]:
@@ -37,7 +31,29 @@ def missing(tables: LiveTables, manifest: Manifest, chosen: Collection[str]) -> 
     }
     absent = relations - tables.survey(relations, counts_rows=False).keys()
     needed = _above(manifest, chosen, lambda node: node.unique_id in absent or node.resource_type == "function")
-    return dict.fromkeys(sorted(needed & absent), "it has no live table yet")
+    return dict.fromkeys(sorted(needed & absent), rehearsal.NO_LIVE_TABLE)
+
+
+def behind_their_sources(manifest: Manifest, chosen: Collection[str], failed: Iterable[str]) -> dict[str, str]:
+    """The unchanged nodes above each failed data test that saw both the sources' rows of now and those of the last run.
+
+    A new order whose customer is not yet in the live table fails such a test, though production builds both anew.
+    """
+    nodes = manifest.nodes
+    parents = {key: node.depends_on.nodes for key, node in nodes.items()}
+    stored = {key for key, node in nodes.items() if node.is_built and node.config.materialized != "view"}
+    up_to_live_tables = {key: above for key, above in parents.items() if key in chosen or key not in stored}
+    sources = {key for key, node in nodes.items() if node.source_name}
+    unchanged_and_fed = {
+        key for key in order.reach(order.invert(parents), sources).difference(chosen) if nodes[key].is_built
+    }
+    reasons: dict[str, str] = {}
+    for test in sorted(key for key in failed if key in chosen and nodes[key].resource_type == "test"):
+        inputs = order.reach(up_to_live_tables, [test])
+        if inputs & sources and inputs & stored & unchanged_and_fed:
+            above = order.reach(parents, [test]) & unchanged_and_fed
+            reasons |= dict.fromkeys(sorted(above), f"{test} failed on live tables that may be behind their sources")
+    return reasons
 
 
 def _above(manifest: Manifest, chosen: Collection[str], is_followed: Callable[[Node], bool]) -> set[str]:

@@ -30,9 +30,10 @@ def _without_airflow(value: Any, settings: Settings | None) -> Any:
     return jinja.outside_airflow(value, PARSE_DAY, STAND_IN, None, defaults)
 
 
-def filled_for_running(value: Any, settings: Settings) -> Any:
-    yesterday, where = date.today() - timedelta(days=1), settings.where("dbt", "vars")
-    filled = jinja.outside_airflow(value, yesterday, None, where, dag_params.defaults(settings))
+def filled_for_running(value: Any, settings: Settings, day: date | None = None) -> Any:
+    """Airflow's dates stand for `day`. By default that is yesterday, the last day whose rows have all arrived."""
+    day, where = day or date.today() - timedelta(days=1), settings.where("dbt", "vars")
+    filled = jinja.outside_airflow(value, day, None, where, dag_params.defaults(settings))
     typed_secrets.remember(filled)
     return filled
 
@@ -56,7 +57,7 @@ def _joined(settings: Settings, machine: dict[str, str], configured: dict[str, s
     return configured | machine if settings.is_local else machine | configured
 
 
-def for_running(settings: Settings, profile: Profile, used: Iterable[str]) -> dict[str, str]:
+def for_running(settings: Settings, profile: Profile, used: Iterable[str], day: date | None = None) -> dict[str, str]:
     """The real environment. Credentials are this job's own, not the paths that a pod would have."""
     credentials = _credentials(profile)
     configured = {
@@ -68,7 +69,7 @@ def for_running(settings: Settings, profile: Profile, used: Iterable[str]) -> di
     # What only Airflow can fill in is a mistake only if dbt reads it.
     read = {*used, *(name for name, *_ in profile.variables())}
     filled = _without_airflow(configured, settings) | filled_for_running(
-        {name: configured[name] for name in read & configured.keys()}, settings
+        {name: configured[name] for name in read & configured.keys()}, settings, day
     )
     env = _joined(settings, dict(os.environ), filled) | profile.credential_values()
     typed_secrets.remember(filled)
