@@ -17,21 +17,17 @@ class Database:
     def __init__(self, port, name):
         self.port, self.name = port, name
 
+    def _client(self, program, *arguments):
+        login = ("-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-d", self.name)
+        return tools.run(tools.program(program), *login, *arguments, env=os.environ | {"PGPASSWORD": PASSWORD}).stdout
+
     def sql(self, statement):
-        argv = [
-            tools.program("psql"),
-            "-h",
-            "127.0.0.1",
-            "-p",
-            self.port,
-            "-U",
-            "postgres",
-            "-d",
-            self.name,
-            "-XAtc",
-            statement,
-        ]
-        return tools.run(*argv, env=os.environ | {"PGPASSWORD": PASSWORD}).stdout.split()
+        return self._client("psql", "-XAtc", statement).split()
+
+    def dump(self, *options):
+        """The lines of every definition, row, grant and sequence. Those that hold the dump's random key are left out."""
+        lines = self._client("pg_dump", *options).splitlines()
+        return [line for line in lines if not line.startswith(("\\restrict", "\\unrestrict"))]
 
     def tables(self):
         return set(
