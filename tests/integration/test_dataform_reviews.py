@@ -229,7 +229,7 @@ def test_each_branch_of_an_incremental_table_is_run(live):
         }
     )
     failed = review(live, code=1).err
-    assert "p.d.events failed: it cannot be built from nothing, as in a full refresh" in failed
+    assert "warning: p.d.events: production's next run would pass, but it cannot be built from nothing" in failed
     assert "p.d.fresh failed: its first run passes, but the incremental one fails" in failed
 
 

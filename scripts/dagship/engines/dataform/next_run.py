@@ -63,7 +63,12 @@ class NextRun:
         if unexplained := (failed & below_clones) - fresh.keys():
             fresh |= self._from_nothing(unexplained)
         judged = [
-            rehearsal.verdict(result, fresh.get(key), self._names(self._above([key]) & cloned if key in failed else ()))
+            rehearsal.verdict(
+                result,
+                fresh.get(key),
+                self._names(self._above([key]) & cloned if key in failed else ()),
+                had_all_rows=True,
+            )
             for key, result in results.items()
         ]
         return judged + [self._not_cloned(key, reason) for key, reason in sorted(refused.items())]
