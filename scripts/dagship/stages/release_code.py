@@ -32,6 +32,7 @@ def runs_this_checkout(project: Project, release: Release, content: Mapping[str,
 
 
 def checkout_matches(project: Project, release: Release) -> bool:
+    from dagship.engines.dataform.engine import DataformEngine
     from dagship.engines.dbt.engine import DbtEngine
 
     engine = project.engine
@@ -39,6 +40,8 @@ def checkout_matches(project: Project, release: Release) -> bool:
         if engine is not None and engine.fingerprint() == release.engine:
             return True
         # The records of dagship 0.1.0 hold the hash of the parse's inputs.
+        if isinstance(engine, DataformEngine):
+            return engine.inputs == release.engine
         return isinstance(engine, DbtEngine) and engine.compiler.inputs == release.engine
     except DagshipError:
         # The release compiled, so a checkout that does not is another version.
