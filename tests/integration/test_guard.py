@@ -73,6 +73,16 @@ def test_every_kind_of_node_passes_without_config(project, warehouse):
     assert "not checked" not in review(project, EVERY_KIND_DBT | functions).text
 
 
+@pytest.mark.parametrize("warehouse", ["duckdb"], indirect=True)
+def test_rows_that_motherduck_would_stage_in_a_shared_schema_are_staged_in_the_review(project, warehouse):
+    profile = (project / "config/base/duckdb.yml").read_text() + "\ncapabilities: {uses_remote_temp_schema: true}"
+    incremental = TABLE.replace("table", "incremental")
+    go_live(project, {"config/base/duckdb.yml": profile, "models/c.sql": incremental})
+    review(project, {"models/c.sql": incremental.replace("1", "2")})
+    (schema,) = warehouse("select distinct table_schema from information_schema.tables where table_schema like 'ci_%'")
+    assert warehouse(f"select id from {schema}.c order by 1") == ["1", "2"]
+
+
 def test_a_function_that_writes_is_not_called_and_a_foreign_key_stays_off_live_tables(project, dbt, postgres, tmp_path):
     files = PLAIN_DBT | postgres.config() | {"config/dev/airflow.yml": f"dags_path: {tmp_path}/bucket/dags"}
     go_live(project, files | {"models/queue.sql": TABLE})

@@ -49,8 +49,9 @@ def test_snowflake(project, tmp_path, monkeypatch):
         "models/sorted.sql": model("materialized='table', cluster_by=['id'], automatic_clustering=true"),
         "models/hidden.sql": model("secure=true, copy_grants=true"),
         "models/wipe.sql": model("post_hook='select 1; delete from db.analytics.orders'"),
+        "models/by_stream.sql": "{{ config(materialized='incremental') }} select id from db.raw.news",
     }
-    assert refused(project, "snowflake", files, monkeypatch) == {"wipe"}
+    assert refused(project, "snowflake", files, monkeypatch) == {"wipe", "by_stream"}
     statements = (tmp_path / "statements").read_text().lower()
     assert "merge into" in statements and "dynamic table" in statements and "analytics.orders" not in statements
 
@@ -76,6 +77,7 @@ def test_bigquery(project, monkeypatch):
             ),
             "models/kept.sql": model("materialized='materialized_view'"),
             "models/copied.sql": "{{ config(materialized='copy') }} {{ ref('a') }}",
+            "models/authorized.sql": model("grant_access_to=[{'project': 'p', 'dataset': 'orders'}]"),
             "models/wipe.sql": model("post_hook='delete from analytics.orders where true'"),
             "models/drops.sql": f"{{% do adapter.drop_relation({live}) %}} select 1 as id",
             "models/copies.sql": f"{{% if execute %}}{{% do adapter.copy_table(this, {live}, 'table') %}}{{% endif %}} select 1 as id",

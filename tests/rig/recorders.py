@@ -7,12 +7,23 @@ import re
 
 from tests.rig.server import Reply, Server
 
-EXISTING = ["by_append", "by_merge", "by_delete_insert", "by_insert_overwrite", "by_copy", "history", "plans"]
+EXISTING = [
+    "by_append",
+    "by_merge",
+    "by_delete_insert",
+    "by_insert_overwrite",
+    "by_copy",
+    "by_microbatch",
+    "by_fixed_copy",
+    "by_stream",
+    "history",
+    "plans",
+]
 SNAPSHOT_COLUMNS = ["dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to"]
 
 # This is sitecustomize.py for dbt's Python. It writes statements to the file that the variable STATEMENTS names.
 SNOWFLAKE_CONNECTOR = f"""
-import os, re
+import datetime, os, re
 from unittest import mock
 import snowflake.connector
 
@@ -33,6 +44,13 @@ class Cursor:
         elif "describe table" in text:
             columns = ["id", *({SNAPSHOT_COLUMNS!r} if "history" in text else ["changed"] if "tmp" in text else ["old"])]
             names, self.rows = "name type", [(name.upper(), "NUMBER(38,0)") for name in columns]
+        elif "show terse streams" in text:
+            names = "created_on name kind database_name schema_name tableOn"
+            self.rows = [(datetime.datetime(2024, 1, 1), "NEWS", "DELTA", "DB", "RAW", "DB.RAW.EVENTS")]
+        elif "show parameters" in text:
+            names, self.rows = "value", [("",)]
+        elif "actual_or_expected" in text:
+            names = "id actual_or_expected"
         elif "should_warn" in text:
             names, self.rows = "failures should_warn should_error", [(0, False, False)]
         self.description = [(name, 0, None, None, 38, 0, True) for name in names.split()]
@@ -64,8 +82,11 @@ class BigQueryRecorder(Server):
         if job := re.search("/jobs/(.+)", path):
             return Reply(200, self.jobs[job[1]])
         if job := re.search("/queries/(.+)", path):
-            is_test = "should_warn" in self.jobs[job[1]]["configuration"]["query"]["query"]
+            sql = self.jobs[job[1]]["configuration"]["query"]["query"]
+            is_test = "should_warn" in sql
             fields = [{"name": "id", "type": "INTEGER"}]
+            if "actual_or_expected" in sql:
+                fields.append({"name": "actual_or_expected", "type": "STRING"})
             if is_test:
                 fields = [{"name": "failures", "type": "INTEGER"}]
                 fields += [{"name": name, "type": "BOOLEAN"} for name in ("should_warn", "should_error")]
@@ -76,6 +97,8 @@ class BigQueryRecorder(Server):
             return Reply(200, {"tables": [_table(place[1], name) for name in EXISTING]})
         if place := re.search("/datasets/([^/]+)/tables/([^/]+)$", path):
             return Reply(200, _table(*place.groups()))
+        if request.method == "GET" and (place := re.search("/datasets/([^/]+)$", path)):
+            return Reply(200, {"datasetReference": {"projectId": "p", "datasetId": place[1]}, "location": "US"})
         return Reply(200, request.json if request.method == "POST" else {})
 
     def _job(self, job):

@@ -1,5 +1,7 @@
 """Which statements a review may send. MINE stands for the review's schema."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from dagship import secrets
@@ -84,6 +86,7 @@ WRITES = {
         create or replace row access policy p on PLACE.t filter using (true)
         drop all row access policies on PLACE.t
         call bq.refresh_materialized_view('db.PLACE.t')
+        create table MINE.a with connection default options (storage_uri = 'gs://b/PLACE/a') as select 1
         load data overwrite PLACE.t from files (uris = ['gs://b/o'])
         """,
     "snowflake": """
@@ -93,7 +96,7 @@ WRITES = {
         alter table db.MINE.a swap with db.PLACE.t
         alter table db.MINE.a rename to db.PLACE.t
         alter dynamic table db.PLACE.t refresh
-        copy into db.PLACE.t from @stage
+        copy into db.PLACE.t from @stage purge = false
         select 1 ->> drop table PLACE.t
         grant select on future tables in schema db.PLACE to role reader
         use schema PLACE
@@ -137,6 +140,7 @@ def test_a_write_passes_inside_the_review_and_nowhere_else(warehouse, sql):
         create temp function f(a int64) as (a); create temp table t as select 1; delete t where true
         select "\\"; drop table live.t" # ; drop table live.t
         begin transaction; commit transaction
+        create table MINE.a options () as select 1 from live.t where storage_uri = 'gs://b/live'
         """,
     snowflake="""
         alter session set query_tag = 'a'; use warehouse large; show terse schemas in database db
@@ -184,6 +188,7 @@ def test_what_cannot_write_outside_is_sent_as_it_is(warehouse, sql):
         """,
     snowflake="""
         copy into @stage from db.live.t
+        copy into db.MINE.a from @db.live.stage file_format = (type = csv) purge = true
         delete from identifier('live.t')
         with p as procedure () returns int language sql as $$ 1 $$ call p()
         use database other
@@ -210,6 +215,28 @@ def test_a_function_that_calls_a_writing_function_may_write():
     judge.check(f"insert into {REVIEW.name}.wipe (a) select double(1)", GUARD, "one")
     with pytest.raises(Refusal, match="calls wipe"):
         judge.check("select outer_one()", GUARD, "one")
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_refused"),
+    [
+        ("create table db.MINE.a as select * from db.raw.news", True),
+        ('merge into db.MINE.a using "RAW"."NEWS" on true when matched then delete', True),
+        ("create view db.MINE.v as select * from db.raw.news; insert into db.MINE.a select * from db.MINE.v", True),
+        (
+            "create view MINE.v as select * from raw.news; alter view MINE.v rename to w; insert into MINE.a from MINE.w",
+            True,
+        ),
+        ("select * from db.raw.news; create view db.MINE.v as select * from db.raw.news", False),
+        ("create view db.MINE.v as select * from db.raw.news; create or replace table db.MINE.v as select 1", False),
+        ("create table db.MINE.a as select news from db.other.news", False),
+    ],
+)
+def test_a_stream_may_be_read_but_not_used_up(sql, is_refused):
+    judge = Judge("snowflake")
+    judge.learn_catalog(["name", "database_name", "schema_name"], [["NEWS", "DB", "RAW"]])
+    with pytest.raises(Refusal, match=r"the stream RAW\.NEWS") if is_refused else nullcontext():
+        judge.check(sql.replace("MINE", REVIEW.name), GUARD, "one")
 
 
 def test_a_foreign_key_to_a_live_table_is_left_out():

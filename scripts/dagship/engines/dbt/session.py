@@ -12,8 +12,8 @@ from dagship.engines import process
 from dagship.engines.dbt import events, failures, flags, program
 from dagship.engines.dbt.events import Answer
 from dagship.engines.dbt.session_questions import Questions
-from dagship.engines.guard import functions, tokens
-from dagship.engines.guard.judge import Guard
+from dagship.engines.guard import tokens
+from dagship.engines.guard.judge import CATALOG_QUERIES, Guard
 
 _DRIVER = Path(__file__).with_name("session_driver.py.in")
 _GUARD = Path(__file__).with_name("session_guard.py.in")
@@ -31,7 +31,7 @@ class Session:
         self._python = program.python_of(dbt)
         self.can_guard = self._python is not None and warehouse in tokens.WAREHOUSES
         self.questions = Questions(warehouse)
-        self._catalog_query = functions.POSTGRES_CATALOG if warehouse == "postgres" else None
+        self._catalog_query = CATALOG_QUERIES.get(warehouse)
         self._child: subprocess.Popen[str] | None = None
         # The command that has begun, until all its output is read.
         self._command: list[str] = []

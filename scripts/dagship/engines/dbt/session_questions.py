@@ -53,10 +53,17 @@ class Questions:
                 if is_skipped:
                     self._omit(node, "review_skip_hooks leaves out a hook")
                 return {"skip": is_skipped}
+            case "authorization":
+                # An authorized view is an entry in the access list of the dataset that it reads.
+                project, dataset = question["target"]["project"], question["target"]["dataset"]
+                is_outside = guard.objection(project, dataset) is not None
+                if is_outside:
+                    self._omit(node, f"its grant_access_to for {project}.{dataset} leads outside the review")
+                return {"skip": is_outside}
             case "request":
                 bigquery_api.check(question["method"], question["path"], question["body"], guard)
-            case "functions":
-                self._judge.functions.learn_catalog(question["rows"])
+            case "catalog":
+                self._judge.learn_catalog(question["columns"], question["rows"])
             case "deferred":
                 self._stand_ins = StandIns(self._judge.warehouse, question["tables"])
             case _:

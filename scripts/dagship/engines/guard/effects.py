@@ -2,50 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
 
+from dagship.engines.guard import definitions
+from dagship.engines.guard.effect import BEFORE_NAME, MODIFIERS, TEMPORARY, Effect, Unknown, listed, name_at, word_set
 from dagship.engines.guard.tokens import Name, Statement
 from dagship.errors import nearest
 
-# "rows" changes a table's data, and "object" changes anything else about something that lies in a schema.
-Action = Literal["rows", "object", "drop", "table", "view", "function", "other", "rename", "schema", "file"]
-# These make an object of that kind.
-CREATIONS = ("table", "view", "function", "other")
-
-
-class Effect(NamedTuple):
-    action: Action
-    name: Name
-    # For "rename" only.
-    new_name: Name | None = None
-    is_temporary: bool = False
-
-
-class Unknown(Exception):
-    """The statement may change something, and its text does not show what."""
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_READS = _words("select with from values table pivot unpivot summarize show describe desc list ls assert")
-_SESSION = _words("start commit rollback abort end savepoint release reset unset discard declare fetch close")
+_READS = word_set("select with from values table pivot unpivot summarize show describe desc list ls assert")
+_SESSION = word_set("start commit rollback abort end savepoint release reset unset discard declare fetch close")
 _HARMLESS = {
-    "bigquery": _words("until break leave continue iterate raise return"),
-    "duckdb": _words("install checkpoint force detach"),
+    "bigquery": word_set("until break leave continue iterate raise return"),
+    "duckdb": word_set("install checkpoint force detach"),
 }
-_TEMPORARY = _words("temp temporary volatile")
-_MODIFIERS = _TEMPORARY | _words(
-    """or replace alter local global unlogged transient secure materialized dynamic iceberg interactive hybrid external
-    recursive unique aggregate snapshot search vector"""
-)
-_KINDS = _words(
-    "table view materialized_view dynamic_table interactive_table function macro procedure sequence type index model"
-)
-_BEFORE_NAME = _words("if not exists only concurrently")
-_BEFORE_TABLE = _words("into from table only overwrite or replace ignore")
-_TRANSACTION = _words("transaction work isolation read deferrable not name")
+_BEFORE_TABLE = word_set("into from table only overwrite or replace ignore")
+_TRANSACTION = word_set("transaction work isolation read deferrable not name")
 # These name a file to write, or change how later statements are read.
 _UNSAFE_SETTINGS = re.compile("standard_conforming_strings|pg_temp|log_query_path|profil(e|ing)_output|logging")
 _PRAGMAS = re.compile(r"table_info|show\w*|database_\w+|version|storage_info|(en|dis)able_(progress_bar|object_cache)")
@@ -78,7 +48,7 @@ def _without_prefixes(statement: Statement, warehouse: str) -> Statement:
     while True:
         first = statement[0]
         if first == "explain":
-            options = _words("analyze analyse verbose using json text tabular")
+            options = word_set("analyze analyse verbose using json text tabular")
             statement = statement.after(statement.skip(statement.past_brackets(1), options) - 1)
         elif first == "begin":
             statement = Statement([]) if statement[1] in _TRANSACTION else statement.after(0)
@@ -101,29 +71,10 @@ def _end_of_condition(statement: Statement) -> int:
     raise Unknown
 
 
-def _name(statement: Statement, position: int) -> Name:
-    name, after = statement.name(position)
-    # Snowflake's IDENTIFIER('...') and TABLE('...') compute a name.
-    if name is None or (name.parts in (("identifier",), ("table",)) and statement[after] == "("):
-        raise Unknown
-    return name
-
-
-def _listed(action: Action, statement: Statement, position: int) -> Iterator[Effect]:
-    """One effect for each name of a list. A name may be followed by columns or by a function's arguments."""
-    while True:
-        position = statement.skip(position, _BEFORE_NAME)
-        yield Effect(action, _name(statement, position))
-        position = statement.skip(statement.past_brackets(statement.name(position)[1]), _words("*"))
-        if statement[position] != ",":
-            return
-        position += 1
-
-
 def _rows(statement: Statement, position: int, warehouse: str) -> Iterator[Effect]:
     # Where a query stands in a table's place, the warehouse answers with a syntax error.
     if statement[position] != "(" or warehouse == "snowflake":
-        yield Effect("rows", _name(statement, position))
+        yield Effect("rows", name_at(statement, position))
 
 
 def _nested(statement: Statement, warehouse: str) -> Iterator[Effect]:
@@ -131,16 +82,16 @@ def _nested(statement: Statement, warehouse: str) -> Iterator[Effect]:
     for position in statement.following("into"):
         if statement[position] == "name" and statement[position + 1] != "." and "unpivot" in statement.texts:
             continue
-        start = statement.skip(position, _MODIFIERS | _BEFORE_TABLE)
-        if _TEMPORARY.intersection(statement.texts[position:start]):
-            yield Effect("table", _name(statement, start), is_temporary=True)
+        start = statement.skip(position, MODIFIERS | _BEFORE_TABLE)
+        if TEMPORARY.intersection(statement.texts[position:start]):
+            yield Effect("table", name_at(statement, start), is_temporary=True)
         else:
             yield from _rows(statement, start, warehouse)
     for position in statement.following("delete", "from"):
         if statement[position - 3] in ("(", ")"):
-            yield from _rows(statement, statement.skip(position, _BEFORE_NAME), warehouse)
+            yield from _rows(statement, statement.skip(position, BEFORE_NAME), warehouse)
     for position in statement.following("update"):
-        name, after = statement.name(statement.skip(position, _BEFORE_NAME))
+        name, after = statement.name(statement.skip(position, BEFORE_NAME))
         if name and statement[position - 2] != "for" and "set" in statement.texts[after : after + 4]:
             is_branch = statement[position - 2] in ("then", "do", "on") or statement[position] == "set"
             if not is_branch:
@@ -155,122 +106,29 @@ def _change_rows(statement: Statement, warehouse: str) -> Iterator[Effect]:
 
 
 def _truncate(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    return _listed("rows", statement, statement.skip(1, _words("table")))
-
-
-def _kind(statement: Statement, position: int) -> tuple[str, int]:
-    """The kind of object that is named here, and the position of its name."""
-    position = statement.skip(position, _MODIFIERS)
-    if statement[position] == "table" and statement[position + 1] == "function" and statement[position + 2] != ".":
-        position += 1
-    return statement[position], statement.skip(position + 1, _BEFORE_NAME)
-
-
-def _create(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    kind, position = _kind(statement, 1)
-    if kind == "secret" and warehouse == "duckdb" and "in" not in statement.texts[: position + 2]:
-        return
-    if kind == "schema":
-        yield Effect("schema", _name(statement, position))
-    elif kind in ("index", "policy") or (kind == "row" and warehouse == "bigquery"):
-        yield from _after_on(statement)
-    elif kind in _KINDS:
-        made: dict[str, Action] = {"table": "table", "view": "view", "function": "function"}
-        is_temporary = not _TEMPORARY.isdisjoint(statement.texts[:position])
-        yield Effect(made.get(kind, "other"), _name(statement, position), is_temporary=is_temporary)
-        if kind == "table" and warehouse == "postgres":
-            for after in statement.following("inherits", "(") + statement.following("partition", "of"):
-                yield from _listed("object", statement, after)
-    else:
-        raise Unknown
-
-
-def _after_on(statement: Statement) -> Iterator[Effect]:
-    if not (positions := statement.following("on")):
-        raise Unknown
-    return _listed("object", statement, positions[0])
-
-
-def _alter(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    kind, position = _kind(statement, 1)
-    if kind == "session":
-        return
-    if kind == "default" and (positions := statement.following("in", "schema")):
-        yield from _listed("schema", statement, positions[0])
-        return
-    if kind != "schema" and kind not in _KINDS:
-        raise Unknown
-    action: Action = "schema" if kind == "schema" else "object"
-    name = _name(statement, position)
-    yield Effect(action, name)
-    for after in statement.following("rename", "to"):
-        new = _name(statement, after)
-        if kind == "schema" or len(new.parts) > 1:
-            yield Effect(action, new)
-        if kind != "schema":
-            yield Effect("rename", name, new._replace(parts=name.parts[: -len(new.parts)] + new.parts))
-    for after in statement.following("set", "schema"):
-        schema = _name(statement, after)
-        yield Effect("schema", schema)
-        yield Effect("rename", name, schema._replace(parts=(*schema.parts, name.parts[-1])))
-    for words in (("swap", "with"), ("attach", "partition"), ("detach", "partition"), ("inherit",)):
-        for after in statement.following(*words):
-            if statement[after - len(words) - 1] not in ("no", "column"):
-                yield Effect(action, _name(statement, after))
-
-
-def _drop(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    kind, position = _kind(statement, 1)
-    if kind == "schema":
-        return _listed("schema", statement, position)
-    if kind in ("index", "trigger", "policy", "row", "all") and statement.following("on"):
-        return _after_on(statement)
-    if kind in _KINDS:
-        return _listed("drop", statement, position)
-    raise Unknown
-
-
-def _grant(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    if not (positions := statement.following("on")):
-        raise Unknown
-    position = positions[0]
-    if statement[position] in ("all", "future") and (schemas := statement.following("in", "schema")):
-        return _listed("schema", statement, schemas[0])
-    if statement[position] == "schema":
-        return _listed("schema", statement, position + 1)
-    return _listed("object", statement, statement.skip(position, _MODIFIERS | _KINDS))
-
-
-def _comment(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    kind, position = _kind(statement, statement.skip(1, _words("if exists on")))
-    name = _name(statement, position)
-    if kind == "column" and len(name.parts) > 1:
-        yield Effect("object", name._replace(parts=name.parts[:-1]))
-    elif kind == "constraint":
-        yield from _after_on(statement.after(position))
-    elif kind == "schema" or kind in _KINDS:
-        yield Effect("schema" if kind == "schema" else "object", name)
-    else:
-        raise Unknown
+    return listed("rows", statement, statement.skip(1, word_set("table")))
 
 
 def _maintain(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    options = _words("full freeze verbose analyze analyse materialized view table index")
+    options = word_set("full freeze verbose analyze analyse materialized view table index")
     position = statement.skip(statement.past_brackets(1), options)
     # Alone, these only bring DuckDB's statistics up to date.
     if statement[position] or warehouse != "duckdb":
-        yield from _listed("object", statement, position)
+        yield from listed("object", statement, position)
 
 
 def _copy(statement: Statement, warehouse: str) -> Iterator[Effect]:
     if statement[1] == "into":
+        # Snowflake's PURGE deletes the files that it has loaded.
+        if any(statement[after] != "false" for after in statement.following("purge", "=")):
+            raise Unknown
         return
     position = statement.past_brackets(statement.name(1)[1])
     place = statement[position + 1]
     if not place.startswith("'"):
         raise Unknown
     if statement[position] == "from":
-        yield Effect("rows", _name(statement, 1))
+        yield Effect("rows", name_at(statement, 1))
     else:
         yield Effect("file", Name((place.strip("'"),), 0, 0))
 
@@ -278,7 +136,7 @@ def _copy(statement: Statement, warehouse: str) -> Iterator[Effect]:
 def _load(statement: Statement, warehouse: str) -> Iterator[Effect]:
     """In DuckDB this loads an extension, and in BigQuery it fills a table."""
     if warehouse == "bigquery" and statement[2] == "overwrite":
-        yield Effect("rows", _name(statement, 3))
+        yield Effect("rows", name_at(statement, 3))
     elif warehouse != "duckdb" and statement[2] != "into":
         raise Unknown
 
@@ -294,7 +152,7 @@ def _call(statement: Statement, warehouse: str) -> Iterator[Effect]:
 def _use(statement: Statement, warehouse: str) -> Iterator[Effect]:
     """Snowflake moves a table that is renamed without a schema into the current one, so that must stay the review's."""
     if warehouse == "snowflake" and statement[1] == "schema":
-        yield Effect("schema", _name(statement, 2))
+        yield Effect("schema", name_at(statement, 2))
     elif warehouse == "snowflake" and statement[1] not in ("warehouse", "role", "secondary"):
         raise Unknown
 
@@ -317,36 +175,16 @@ def _attach(statement: Statement, warehouse: str) -> Iterator[Effect]:
 _READERS: dict[str, Callable[[Statement, str], Iterator[Effect]]] = {
     **dict.fromkeys(("insert", "update", "delete", "merge"), _change_rows),
     **dict.fromkeys(("analyze", "analyse", "vacuum", "refresh", "reindex", "cluster", "lock"), _maintain),
-    **dict.fromkeys(("grant", "revoke"), _grant),
+    **dict.fromkeys(("grant", "revoke"), definitions.grant),
     **dict.fromkeys(("set", "pragma"), _setting),
-    "alter": _alter,
+    "alter": definitions.alter,
     "attach": _attach,
     "call": _call,
-    "comment": _comment,
+    "comment": definitions.comment,
     "copy": _copy,
-    "create": _create,
-    "drop": _drop,
+    "create": definitions.create,
+    "drop": definitions.drop,
     "load": _load,
     "truncate": _truncate,
     "use": _use,
 }
-
-
-def foreign_keys(statement: Statement) -> Iterator[tuple[Name, int, int]]:
-    """The table that each foreign key refers to, and where the whole constraint starts and ends in the SQL."""
-    if statement[0] not in ("create", "alter") or _kind(statement, 1)[0] != "table":
-        return
-    options = _words(
-        """match full simple partial on delete update cascade restrict no action set default deferrable initially
-        deferred immediate"""
-    )
-    starts = {statement.past_brackets(after): after - 2 for after in statement.following("foreign", "key")}
-    for position in statement.following("references"):
-        name, after = statement.name(position)
-        if name is None or name.parts == ("from",):
-            continue
-        after = statement.skip(statement.past_brackets(after), options)
-        while (statement[after - 1], statement[after]) == ("set", "null"):
-            after = statement.skip(after + 1, options)
-        first = starts.get(position - 1, position - 1)
-        yield name, statement.tokens[first].start, statement.tokens[after - 1].end

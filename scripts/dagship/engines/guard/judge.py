@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dagship import secrets
-from dagship.engines.guard import effects, functions, tokens
-from dagship.engines.guard.effects import Effect
+from dagship.engines.guard import definitions, effects, functions, streams, tokens
+from dagship.engines.guard.effect import CREATIONS, Effect, Unknown
 from dagship.engines.guard.functions import Functions
 from dagship.engines.guard.stand_ins import StandIns
+from dagship.engines.guard.streams import Streams
 from dagship.engines.guard.tokens import Name, Statement
 from dagship.engines.review import Review
 from dagship.errors import Problem, Where
 
 UNKNOWN = "sends a statement whose effect dagship cannot tell"
+# What a Judge must be told before the first statement, since no statement shows it.
+CATALOG_QUERIES = {"postgres": functions.POSTGRES_CATALOG, "snowflake": streams.SNOWFLAKE_CATALOG}
 _LONGEST_SHOWN = 300
 # dbt and its packages clear a temporary table of such a name before they make it.
 _SCRATCH_NAME = re.compile("__(dbt_)?tmp")
@@ -88,8 +91,16 @@ class Judge:
     def __init__(self, warehouse: str) -> None:
         self.warehouse = warehouse
         self.functions = Functions(warehouse)
+        self._streams = Streams()
         self._temporary: dict[str, set[str]] = {}
         self._views: set[tuple[str, ...]] = set()
+
+    def learn_catalog(self, columns: list[str], rows: list[list[str]]) -> None:
+        """Take in the answer to this warehouse's query in CATALOG_QUERIES."""
+        if self.warehouse == "snowflake":
+            self._streams.learn_catalog(dict(zip(columns, row, strict=True)) for row in rows)
+        else:
+            self.functions.learn_catalog(rows)
 
     def check(self, sql: str, guard: Guard, connection: str, stand_ins: StandIns | None = None) -> Verdict:
         """Raise a Refusal unless every statement of `sql` may be sent. A write to a stand-in moves into the review."""
@@ -101,8 +112,10 @@ class Judge:
                 continue
             try:
                 changes = effects.of(statement, self.warehouse)
-            except effects.Unknown:
+            except Unknown:
                 raise Refusal(UNKNOWN, text) from None
+            if stream := self._streams.used_up_by(statement, changes):
+                raise Refusal(f"would use up the rows of the stream {stream}", text)
             if stand_ins:
                 verdict.first += stand_ins.needed_by(statement, changes, sql)
             for effect in changes:
@@ -137,7 +150,7 @@ class Judge:
         if place:
             return guard.objection(".".join(place[:-1]), place[-1])
         # A plain CREATE takes no notice of a temporary table with the same name.
-        is_temporary = effect.is_temporary or (last.lower() in temporary and effect.action not in effects.CREATIONS)
+        is_temporary = effect.is_temporary or (last.lower() in temporary and effect.action not in CREATIONS)
         if is_temporary or (effect.action == "drop" and _SCRATCH_NAME.search(last.lower())):
             return None
         return f'writes to "{last}", which names no schema'
@@ -150,6 +163,7 @@ class Judge:
         return name.key[-1:] if self._is_temporary_place(list(name.parts[:-1])) else name.key[-2:]
 
     def _remember(self, effect: Effect, statement: Statement, temporary: set[str]) -> None:
+        self._streams.note(statement, effect)
         last, key = effect.name.parts[-1], self._view_key(effect.name)
         if effect.is_temporary and len(key) == 1 and effect.action != "function":
             temporary.add(last.lower())
@@ -172,7 +186,7 @@ class Judge:
 
     def _leave_out_foreign_keys(self, statement: Statement, guard: Guard, verdict: Verdict, edits: set[_Edit]) -> None:
         """A foreign key to a live table would stop production from deleting that table's rows."""
-        for table, start, end in effects.foreign_keys(statement):
+        for table, start, end in definitions.foreign_keys(statement):
             if len(table.parts) == 1 or not guard.owns(table.parts[-2]):
                 edits.add((start, end, "check (true)"))
                 verdict.omissions.append(f"its foreign key to {'.'.join(table.parts)} leads outside the review")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dagship.engines.guard import tokens
-from dagship.engines.guard.effects import Effect
+from dagship.engines.guard.effect import Effect
 from dagship.engines.guard.tokens import Name, Statement
 
 
