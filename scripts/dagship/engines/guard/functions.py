@@ -53,7 +53,7 @@ class Functions:
 
     def learn_catalog(self, rows: Iterable[list[str]]) -> None:
         for name, language, volatility, source in rows:
-            body = list(tokens.read(source, "postgres"))
+            body = tokens.read(source, "postgres")
             # A body in standard SQL is given as the whole CREATE statement.
             body = body[3:] if source.startswith("CREATE OR REPLACE FUNCTION") else body
             self._learn(name, language, body, is_volatile=volatility == "v")

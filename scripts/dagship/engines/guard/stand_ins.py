@@ -21,7 +21,7 @@ class StandIns:
         self._by_live_text: dict[str, StandIn] = {}
         self._by_review_name: dict[tuple[str, ...], StandIn] = {}
         for live, in_review in live_and_review_names:
-            statement = Statement(list(tokens.read(in_review, warehouse)))
+            statement = Statement(tokens.read(in_review, warehouse))
             dots = [token.start for token in statement.tokens if token.text == "."]
             if dots and (name := statement.name(0)[0]):
                 # PostgreSQL takes no database in a schema's name.

@@ -6,7 +6,7 @@ Nothing is parsed, so SQL that no parser knows, or that has a mistake in it, sti
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 Kind = Literal["word", "quoted", "string", "other"]
 
@@ -66,19 +66,28 @@ class Name(NamedTuple):
 def _pattern(warehouse: str) -> re.Pattern[str]:
     # A seed's rows are long runs of placeholders, and each run is read as one token.
     rules = _RULES[warehouse] | {"word": _WORD, "other": r"(?:\((?:%s,?|\?,?)++\),?)++|\d+|\S"}
-    return re.compile("|".join(f"(?P<{kind}>{rule})" for kind, rule in rules.items()), re.DOTALL)
+    # The look ahead saves trying each rule on white space.
+    return re.compile(r"(?=\S)(?:" + "|".join(f"(?P<{kind}>{rule})" for kind, rule in rules.items()) + ")", re.DOTALL)
 
 
-def read(sql: str, warehouse: str) -> Iterator[Token]:
-    search, position = _pattern(warehouse).search, 0
-    while match := search(sql, position):
-        kind, position = match.lastgroup, match.end()
-        if kind == "nested":
-            position = _end_of_nested_comment(sql, position)
-        elif kind == "chain":
-            yield Token("other", ";", match.start(), position)
-        elif kind != "comment":
-            yield Token(cast(Kind, kind), match[0].lower() if kind == "word" else match[0], match.start(), position)
+def read(sql: str, warehouse: str) -> list[Token]:
+    """This loop is most of what the guard costs, so it makes tokens without their constructor."""
+    tokens: list[Token] = []
+    new, position = tuple.__new__, 0
+    while True:
+        for match in _pattern(warehouse).finditer(sql, position):
+            kind, (start, position) = match.lastgroup, match.span()
+            if kind == "word":
+                tokens.append(new(Token, (kind, match[0].lower(), start, position)))
+            elif kind == "nested":
+                position = _end_of_nested_comment(sql, position)
+                break
+            elif kind == "chain":
+                tokens.append(Token("other", ";", start, position))
+            elif kind != "comment":
+                tokens.append(new(Token, (kind, match[0], start, position)))
+        else:
+            return tokens
 
 
 def _end_of_nested_comment(sql: str, position: int) -> int:
@@ -164,17 +173,13 @@ class Statement:
 
 
 def statements(sql: str, warehouse: str) -> Iterator[Statement]:
-    tokens: list[Token] = []
-    depth = 0
-    for token in read(sql, warehouse):
-        if token.text != ";":
-            depth += _DEPTH.get(token.text, 0)
-            tokens.append(token)
-        elif depth > 0:
-            # A semicolon inside brackets is a syntax error, so nothing after it runs.
-            break
-        elif tokens:
-            yield Statement(tokens)
-            tokens, depth = [], 0
-    if tokens:
-        yield Statement(tokens)
+    batch, start = Statement(read(sql, warehouse)), 0
+    texts = [*batch.texts, ";"]
+    while start < len(texts):
+        end = texts.index(";", start)
+        if end > start:
+            yield Statement(batch.tokens[start:end])
+        # A semicolon inside brackets is a syntax error, so nothing after it runs.
+        if texts[start:end].count("(") > texts[start:end].count(")"):
+            return
+        start = end + 1
