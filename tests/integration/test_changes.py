@@ -11,7 +11,7 @@ import pytest
 
 from dagship import files
 from dagship.engines import changes
-from dagship.engines.dbt import aspects, contracts, manifest, surroundings
+from dagship.engines.dbt import aspects, contracts, edited_views, manifest, surroundings
 from dagship.engines.dbt.project import DbtProject
 from dagship.engines.dbt.project_files import ProjectFiles
 from dagship.engines.dbt.surroundings import Surroundings
@@ -343,6 +343,28 @@ def test_a_disabled_test_counts_for_nothing_wherever_dbt_lists_it(edit):
     after_a_full_parse = edit.aspects()
     edit.manifest["disabled"][key] = [edit.nodes.pop(key)]
     assert edit.aspects() == after_a_full_parse
+
+
+@pytest.mark.parametrize(
+    ("adapter", "cloned", "unchecked"),
+    [
+        ("bigquery", ["model.shop.orders.v1"], ["model.shop.report"]),
+        ("snowflake", [], ["model.shop.report"]),
+        ("postgres", [], []),
+    ],
+)
+def test_a_view_that_only_a_full_refresh_replaces_is_cloned_or_not_checked(edit, tmp_path, adapter, cloned, unchecked):
+    for name in ("b", "report"):
+        edit.nodes[f"model.shop.{name}"]["config"]["materialized"] = "materialized_view"
+    edit.deploy()
+    edit.nodes["model.shop.orders.v1"]["config"]["materialized"] = "view"
+    for name in ("a", "report"):
+        edit.nodes[f"model.shop.{name}"]["raw_code"] += " where true"
+    edit.manifest["metadata"]["adapter_type"] = adapter
+    (tmp_path / "manifest.json").write_text(json.dumps(edit.manifest))
+    given = (manifest.load(tmp_path / "manifest.json", edit.root), edit.baseline, edit.aspects())
+    assert edited_views.in_place_of_tables(*given) == cloned
+    assert [result.name.split()[0] for result in edited_views.only_refreshed(*given)] == unchecked
 
 
 def test_a_baseline_of_the_first_release_builds_everything(edit):

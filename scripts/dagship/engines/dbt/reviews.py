@@ -7,9 +7,9 @@ from functools import cached_property
 from dagship import log
 from dagship.config.dbt import NodeMeta
 from dagship.config.tree import Map, free
-from dagship.engines import changes, rehearsal
+from dagship.engines import changes
 from dagship.engines.changes import Changes
-from dagship.engines.dbt import isolation, unlisted_readers, upstream
+from dagship.engines.dbt import edited_views, isolation, unlisted_readers, upstream
 from dagship.engines.dbt.builds import Builder, databases
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.live_tables import LiveTables
@@ -61,8 +61,9 @@ class Reviewer:
             self._require_inside(run, reasons)
             run.builder.clear()
             results = run.with_rows(set(reasons))
+        if self.baseline and not self._production_refreshes:
+            results += edited_views.only_refreshed(run.builder.manifest, self.baseline, self.compiler.aspects)
         if self.baseline:
-            results += self._only_refreshed(run.builder.manifest)
             results += unlisted_readers.unchecked(self.compiler.compiled.manifest, self.changes.reasons)
         return self._report(run, reasons, results)
 
@@ -136,29 +137,7 @@ class Reviewer:
             tables=tables,
             target_on_day=lambda day: compiler.on_day(parse.target, day),
             options=options,
-            also_cloned=self._become_views(manifest),
-        )
-
-    def _become_views(self, manifest: Manifest) -> list[str]:
-        """On BigQuery, dbt puts a view in the place of a table only in a full refresh."""
-        if manifest.metadata.adapter_type != "bigquery":
-            return []
-        return self._edited("materialization", manifest, ["view"])
-
-    def _only_refreshed(self, manifest: Manifest) -> list[Result]:
-        """The edited materialized views of which no clone can be made."""
-        if manifest.metadata.adapter_type in ("postgres", "duckdb") or self._production_refreshes:
-            return []
-        reason = "dbt keeps the live definition of such a view until a full refresh, and the review built the new one"
-        nodes = [manifest.nodes[key] for key in self._edited("SQL", manifest, ["materialized_view", "dynamic_table"])]
-        kept = [node for node in nodes if not node.config.full_refresh]
-        return [rehearsal.not_rehearsed(node.unique_id, manifest.where(node), reason) for node in kept]
-
-    def _edited(self, aspect: str, manifest: Manifest, materializations: Collection[str]) -> list[str]:
-        """The nodes with one of these materializations that are live, and of which `aspect` has changed."""
-        keys = changes.differing_in(aspect, self.baseline, self.compiler.aspects if self.baseline else {})
-        return sorted(
-            key for key in keys & manifest.nodes.keys() if manifest.nodes[key].config.materialized in materializations
+            also_cloned=edited_views.in_place_of_tables(manifest, live, compiler.aspects) if live else (),
         )
 
     @property
