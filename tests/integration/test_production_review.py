@@ -47,3 +47,15 @@ def test_nodes_are_moved_into_the_review_and_sql_sees_the_targets_own_name(live,
     assert "models/b.sql:1" in ran.err and "release 2" not in live.run("status", "--env", "prod").text
     live.run("teardown", "--env", "prod", "--review", "5")
     assert not [name for name in postgres.tables() - before if name.startswith("ci_shop_5_")]
+
+
+def test_elsewhere_sql_that_review_target_hides_is_not_checked(project, dbt):
+    files = {
+        "config/dev/dbt.yml": "review_target: ci",
+        "macros/naming.sql": "{% macro generate_schema_name(custom, node) %}\n"
+        "{{ target.schema if target.name == 'ci' else 'marts' }}\n{% endmacro %}",
+        "models/b.sql": "select\n{{ 'nope' if target.name == 'dev' else 'id' }} from {{ ref('a') }}",
+    }
+    project.write(PLAIN_DBT | files).run("test", "--env", "dev", "--review", "5")
+    findings = project.json("reports/test.json", "dev")["findings"]
+    assert [(each["file"], each["line"]) for each in findings if each["status"] != "passed"] == [("models/b.sql", 2)]
