@@ -2,8 +2,8 @@ import json
 import shutil
 import time
 
-from dagship.stages import dags
-from dagship.stages.project import Project
+from dagship.project import Project
+from dagship.project import graph as graphs
 from dagship.writers import dbt_package, lookml
 from tests.benchmarks import measure, projects
 from tests.rig import tools
@@ -54,7 +54,7 @@ def bench_review_of_one_leaf(project, dbt, tmp_path):
 def bench_publications(project, dbt):
     project.write(projects.layered_dbt(1000))
     opened = Project.open(project.root, "dev")
-    graph, path = dags.current(opened), opened.engine.compiler.compiled.path
+    graph, path = graphs.current(opened), opened.engine.compiler.compiled.path
     catalog = json.dumps(
         {
             key: {"columns": {f"c{number}": {"type": "INTEGER"} for number in range(10)}}

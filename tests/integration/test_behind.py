@@ -29,7 +29,7 @@ def comment(project):
 def no_airflow(monkeypatch):
     """`verify` has nothing to do with merges, and takes most of a job's time."""
     from dagship.stages import verify
-    from dagship.stages.project import skipped
+    from dagship.stages.outcome import skipped
 
     monkeypatch.setattr(verify, "start_ahead", lambda *_: None)
     monkeypatch.setattr(verify, "run", lambda *_: skipped("left out of this test"))

@@ -15,7 +15,7 @@ from dagship.engines.dbt import aspects, contracts, edited_views, manifest, surr
 from dagship.engines.dbt.project import DbtProject
 from dagship.engines.dbt.project_files import ProjectFiles
 from dagship.engines.dbt.surroundings import Surroundings
-from dagship.stages.project import Project
+from dagship.project import Project
 from tests.rig import tools
 from tests.rig.samples import PLAIN_DBT
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from dagship.delivery.releases.outline import backfill_runs
-from dagship.graph.model import Schedule
+from dagship.graph import schedules
 from tests.rig import tools
 from tests.rig.samples import IN_PODS, PLAIN_DBT, airbyte_files, dag_file
 from tests.rig.server import Server
@@ -207,7 +207,7 @@ def test_the_plan_speaks_of_dags_tasks_schedules_and_tables(project, gcs, dbt):
 
 
 def test_a_backfill_counts_intervals_that_have_ended():
-    schedule = Schedule(
+    schedule = schedules.of(
         "0 2 * * *", "Europe/Amsterdam", datetime(2026, 3, 27, tzinfo=ZoneInfo("Europe/Amsterdam")), catchup=True
     )
     assert backfill_runs(schedule, datetime(2026, 3, 31, 12, tzinfo=UTC)) == 4

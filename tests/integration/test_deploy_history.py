@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from dagship.stages import uncommitted
-from dagship.stages.project import Project
+from dagship.project import Project, uncommitted
 from tests.rig.releases import clone, deploy, live_files, rollback, status, to_bucket
 from tests.rig.samples import PLAIN_DBT, airbyte_files, dag_file
 

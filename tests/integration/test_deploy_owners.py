@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dagship.graph import ids
-from dagship.stages.project import Project
+from dagship.project import Project
 from tests.rig import tools
 from tests.rig.releases import (
     REMOTE,

@@ -11,7 +11,7 @@ import yaml
 
 from dagship.delivery.images import context
 from dagship.engines.dbt import profile, runtime, variables
-from dagship.stages.project import Project
+from dagship.project import Project
 from tests.rig import containers
 from tests.rig.leaks import Planter, files_under
 from tests.rig.postgres import PASSWORD as POSTGRES_PASSWORD

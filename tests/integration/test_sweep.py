@@ -1,6 +1,6 @@
 """Which reviews `dagship sweep` takes to have ended."""
 
-from dagship.stages.project import Project
+from dagship.project import Project
 from tests.rig import tools
 from tests.rig.forge import JOB_TOKEN, Notes
 from tests.rig.samples import PLAIN_DBT

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import pytest
 
 from dagship.errors import BadInput
+from dagship.project import Project
 from dagship.stages import verify
-from dagship.stages.project import Project
 from tests.rig.airflow import OLD_PROVIDER
 from tests.rig.samples import IN_PODS, PLAIN_DBT, airbyte_files, dag_file, from_manifest, node
 

@@ -7,8 +7,7 @@ import pytest
 from dagship.engines import airflow_packages
 from dagship.errors import BadInput
 from dagship.graph import needs
-from dagship.stages import graph
-from dagship.stages.project import Project
+from dagship.project import Project, graph
 from tests.rig.samples import IN_PODS, airbyte_files, manifest, node
 
 KUBERNETES = "apache-airflow-providers-cncf-kubernetes"

@@ -6,7 +6,7 @@ import pytest
 
 from dagship.config.airflow import Airflow
 from dagship.delivery.releases.record import Record, Release
-from dagship.stages.baseline import maybe_still_built
+from dagship.project.baseline import maybe_still_built
 
 NOW = datetime(2026, 3, 20, 12, tzinfo=UTC)
 

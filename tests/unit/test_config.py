@@ -6,7 +6,7 @@ import yaml
 
 from dagship.engines.dbt import variables
 from dagship.errors import BadInput
-from dagship.stages.project import Project
+from dagship.project import Project
 from tests.rig.samples import IN_PODS, PLAIN_DBT, airbyte_files
 
 BIGQUERY = {

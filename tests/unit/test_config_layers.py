@@ -4,13 +4,12 @@ import json
 
 import pytest
 
-from dagship.config import schemas
+from dagship.config import pod_arguments, schemas
 from dagship.config.section import Section, also
 from dagship.config.tree import Map
 from dagship.errors import Where
-from dagship.readers import engine_dag, pods
-from dagship.stages import graph
-from dagship.stages.project import Project
+from dagship.project import Project, graph
+from dagship.readers import engine_dag
 from tests.rig.samples import IN_PODS, PLAIN_DBT
 
 CLOUD = "client_cloud: {type: google, db_engine: bigquery, db_conn_id: gcp, project_id: shop-prod, dataset_id: ads}"
@@ -228,7 +227,7 @@ def test_spellings_merge_as_one_key_at_every_depth(project, lower, upper):
     project.write(
         {f"config/{name}": f"operator_args: {text}" if "cosmos" in name else text for name, text in values.items()}
     )
-    arguments = pods.arguments(settings(project))
+    arguments = pod_arguments.shared(settings(project))
     (container,) = arguments["pod_template_dict"]["spec"]["containers"]
     assert container["resources"] == {"limits": {"memory": "1Gi", "cpu": "2"}}
     assert arguments["env_vars"] == {"A": "a", "C": "c"} and "node_selector" not in arguments
@@ -280,7 +279,7 @@ def test_an_entry_of_dags_is_a_layer_over_dag(project):
           - {dag_id: daily}
         """
     loaded = settings(project.write({"config/dev/airflow.yml": text}))
-    by_hand, daily = (engine_dag.assemble(loaded, entry, "", Where("x"), (), None, {}) for entry in loaded.airflow.dags)
+    by_hand, daily = (engine_dag.assemble(loaded, entry, name="", where=Where("x")) for entry in loaded.airflow.dags)
     assert (by_hand.schedule.cadence, by_hand.default_args) == (None, {"retries": 1})
     assert (by_hand.arguments["max_active_tasks"], by_hand.arguments["params"]) == (5, {"a": 1, "b": 2})
     assert (daily.schedule.cadence, daily.arguments["max_active_tasks"]) == ("0 0 * * *", 3)
@@ -307,7 +306,7 @@ def test_a_pod_setting_that_has_two_places_follows_the_environment(project):
     base = "on_finish_action: delete_pod\nresources: {node_selectors: {pool: prod, disk: ssd}}"
     dev = "is_delete_operator_pod: no\nnode_selector: {pool: dev}"
     project.write(PLAIN_DBT | IN_PODS | {"config/base/k8s.yml": base, "config/dev/k8s.yml": dev})
-    arguments = pods.arguments(settings(project))
+    arguments = pod_arguments.shared(settings(project))
     assert arguments["on_finish_action"] == "keep_pod"
     assert arguments["node_selector"] == {"pool": "dev", "disk": "ssd"}
 

@@ -7,8 +7,7 @@ import pytest
 import sqlglot
 
 from dagship.config import relative_dates
-from dagship.stages import graph
-from dagship.stages.project import Project
+from dagship.project import Project, graph
 
 BASH = "operator: airflow.operators.bash.BashOperator\nbash_command: echo\n"
 EMPTY = "airflow.operators.empty.EmptyOperator"

@@ -15,9 +15,9 @@ from dagship import markdown, secrets
 from dagship.config import typed_secrets
 from dagship.engines import process
 from dagship.engines.report import Report, Result
+from dagship.project import records
 from dagship.secrets import forms
 from dagship.secrets.names import Suspicion
-from dagship.stages import records
 from tests.rig.leaks import Planter, files_under
 from tests.rig.samples import PLAIN_DBT
 

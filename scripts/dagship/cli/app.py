@@ -10,6 +10,19 @@ from typing import Annotated, Literal
 import typer
 
 from dagship import __version__
+from dagship.cli.options import (
+    HERE,
+    Adopt,
+    AllowDirty,
+    AllowOlder,
+    Builder,
+    Env,
+    Folder,
+    ImageRef,
+    Python,
+    Replace,
+    ReviewId,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,40 +30,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-
-Env = Annotated[str, typer.Option("--env", metavar="NAME", help="The environment: a folder under config/.")]
-Folder = Annotated[Path, typer.Option("--project-dir", metavar="DIR", help="The project's folder.")]
-ReviewId = Annotated[str | None, typer.Option("--review", metavar="ID", help="Build in this review's own schemas.")]
-ImageRef = Annotated[
-    str | None, typer.Option("--image", metavar="REF", help="Run this image, not the one built from the project.")
-]
-Builder = Annotated[
-    Literal["auto", "kaniko", "docker", "buildah"], typer.Option(help="auto uses a Docker engine if one answers.")
-]
-Python = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PATH", envvar="DAGSHIP_AIRFLOW_PYTHON", help="A Python that has Airflow, in place of installing one."
-    ),
-]
-Replace = Annotated[
-    bool,
-    typer.Option(
-        "--replace", envvar="DAGSHIP_REPLACE", help="Make a new connection where the source or destination changed."
-    ),
-]
-Adopt = Annotated[
-    bool, typer.Option("--adopt", envvar="DAGSHIP_ADOPT", help="Take over files that no record of ours lists.")
-]
-AllowOlder = Annotated[
-    bool,
-    typer.Option("--allow-older", envvar="DAGSHIP_ALLOW_OLDER", help="Deploy a commit that lacks the live one."),
-]
-AllowDirty = Annotated[
-    bool,
-    typer.Option("--allow-dirty", envvar="DAGSHIP_ALLOW_DIRTY", help="Go on although changes are not committed."),
-]
-HERE = Path()
 
 
 def _version(asked: bool) -> None:
@@ -119,7 +98,7 @@ def config(
 
     from dagship.cli import output, running
     from dagship.config import describe
-    from dagship.stages.project import Project
+    from dagship.project import Project
 
     with running.session(project_dir):
         settings = Project.open(project_dir, env).settings
@@ -153,18 +132,18 @@ def compile_(env: Env = "local", project_dir: Folder = HERE) -> None:
 def test(review: ReviewId = None, env: Env = "local", project_dir: Folder = HERE) -> None:
     """Run the tests. In a review, first build what changed."""
     from dagship.cli import running
-    from dagship.stages import checks
+    from dagship.stages import test
 
-    running.stage("test", project_dir, env, lambda project: checks.test(project, review))
+    running.stage("test", project_dir, env, lambda project: test.run(project, review))
 
 
 @app.command()
 def dry_run(review: ReviewId = None, env: Env = "local", project_dir: Folder = HERE) -> None:
     """Have the warehouse check each statement, reading no data."""
     from dagship.cli import running
-    from dagship.stages import checks
+    from dagship.stages import dry_run
 
-    running.stage("dry-run", project_dir, env, lambda project: checks.dry_run(project, review))
+    running.stage("dry-run", project_dir, env, lambda project: dry_run.run(project, review))
 
 
 @app.command()
@@ -178,11 +157,9 @@ def run(
 ) -> None:
     """Build in the environment, with its profile and vars."""
     from dagship.cli import running
-    from dagship.stages import checks
+    from dagship.stages import run
 
-    running.stage(
-        "run", project_dir, env, lambda project: checks.run(project, arguments or [], allow_dirty=allow_dirty)
-    )
+    running.stage("run", project_dir, env, lambda project: run.run(project, arguments or [], allow_dirty=allow_dirty))
 
 
 @app.command()
@@ -280,8 +257,8 @@ def deploy(
 ) -> None:
     """Apply the plan: connections, then DAG files."""
     from dagship.cli import running
+    from dagship.project.comparison import Overrides
     from dagship.stages import deploy
-    from dagship.stages.comparison import Overrides
 
     overrides = Overrides(adopt=adopt, replace=replace, allow_older=allow_older, allow_dirty=allow_dirty)
     running.stage("deploy", project_dir, env, lambda project: deploy.run(project, image, overrides))
@@ -335,9 +312,9 @@ def teardown(
 ) -> None:
     """Drop a review's schemas."""
     from dagship.cli import running
-    from dagship.stages import checks
+    from dagship.stages import teardown
 
-    running.stage("teardown", project_dir, env, lambda project: checks.teardown(project, review))
+    running.stage("teardown", project_dir, env, lambda project: teardown.run(project, review))
 
 
 @app.command()
@@ -364,7 +341,7 @@ def ci(
 ) -> None:
     """Run the whole pipeline. Without --deploy it is a rehearsal."""
     from dagship.cli import running
-    from dagship.stages.comparison import Overrides
+    from dagship.project.comparison import Overrides
     from dagship.stages.pipeline import Pipeline
 
     overrides = Overrides(adopt=adopt, replace=replace, allow_older=allow_older, allow_dirty=allow_dirty)
@@ -397,7 +374,7 @@ def job(
 ) -> None:
     """Run the stages of one job of the CI templates."""
     from dagship.cli import running
-    from dagship.stages.comparison import Overrides
+    from dagship.project.comparison import Overrides
     from dagship.stages.pipeline import Pipeline
 
     overrides = Overrides(adopt=adopt, replace=replace, allow_older=allow_older, allow_dirty=allow_dirty)

@@ -4,21 +4,22 @@ import gc
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from dagship import log
+from dagship import files, log
 from dagship.cli import output
 from dagship.errors import BadInput, DagshipError, Problem, Where
 from dagship.forge import login
 
 if TYPE_CHECKING:
     from dagship.engines.report import Report
+    from dagship.project import Project
+    from dagship.stages.outcome import Outcome
     from dagship.stages.pipeline import Step
-    from dagship.stages.project import Outcome, Project
 
 _INTERRUPTED = 130
 # Stages in which an outside program prints much.
@@ -54,7 +55,7 @@ def _file_errors() -> Iterator[None]:
 
 
 def announce(name: str, outcome: "Outcome") -> None:
-    log.say(f"{name}: {'skipped, ' * outcome.is_skipped}{outcome.detail}")
+    log.say(f"{name}: skipped, {outcome.detail}" if outcome.is_skipped else f"{name}: {outcome.detail}")
 
 
 def attempt(name: str, project_dir: Path, env: str, run: "Callable[[], Outcome]") -> "Outcome":
@@ -68,9 +69,22 @@ def attempt(name: str, project_dir: Path, env: str, run: "Callable[[], Outcome]"
         detail = error.problems[0].message.partition("\n")[0]
         _record(project_dir, env, name, "failed", detail, getattr(error, "report", None), error.problems)
         raise
+    finally:
+        _keep_out_of_git(project_dir, env)
     _record(project_dir, env, name, "skipped" if outcome.is_skipped else "passed", outcome.detail, outcome.report, [])
     announce(name, outcome)
     return outcome
+
+
+def _keep_out_of_git(project_dir: Path, env: str) -> None:
+    """A project need not list build/ in a .gitignore of its own."""
+    output = project_dir.resolve() / "build"
+    folder = output / env
+    # A link, or a name such as "..", must not lead this file out of build/.
+    if folder.is_dir() and folder.resolve().parent == output and not (folder / ".gitignore").exists():
+        # A full disk has failed the stage already, and that is the error to show.
+        with suppress(OSError):
+            files.write(folder / ".gitignore", "*\n")
 
 
 def _record(
@@ -79,13 +93,13 @@ def _record(
     from dagship.forge import job
 
     if report or job.current().forge:
-        from dagship.stages import records
+        from dagship.project import records
 
         records.write(project_dir, env, name, status, detail, report, problems)
 
 
 def stage(name: str, project_dir: Path, env: str, run: "Callable[[Project], Outcome]") -> None:
-    from dagship.stages.project import Project
+    from dagship.project import Project
 
     with session(project_dir):
         attempt(name, project_dir, env, lambda: run(Project.open(project_dir, env)))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from dagship.config import layers, yaml_file
+from dagship.config import engine_files, layers, yaml_file
 from dagship.config.dbt import CosmosArguments
 from dagship.config.execution import Kubernetes
 from dagship.config.tree import Map, branch
@@ -105,8 +105,9 @@ def _is_some_target_type(root: Path, stem: str) -> bool:
 
 def for_another_project(root: Path, trees: Mapping[str, Map]) -> Iterator[Problem]:
     """Valid files and keys that nothing in this project reads."""
-    is_dbt = (root / "dbt_project.yml").is_file()
-    is_dataform = not is_dbt and any((root / name).is_file() for name in ("workflow_settings.yaml", "dataform.json"))
+    detected = engine_files.detect(root)
+    engine = detected.engine if detected else None
+    is_dbt, is_dataform = engine == "dbt", engine == "dataform"
     if trees.get("dataform") and not is_dataform:
         fix = "For dbt, use dbt.yml and the adapter's file." if is_dbt else "Add workflow_settings.yaml, or remove it."
         yield Problem("dataform.yml has no effect: this is no Dataform project", trees["dataform"].where, fix)

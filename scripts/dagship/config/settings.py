@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dagship import files
 from dagship.config import inventory, jinja, job_layers, layers, yaml_file
 from dagship.config.airbyte import Airbyte, Ingestion
 from dagship.config.airflow import Airflow
@@ -101,7 +100,8 @@ class Settings:
         return self.env in ("prod", os.environ.get("DAGSHIP_PROD_ENV"))
 
     @property
-    def in_pods(self) -> bool:
+    def runs_from_image(self) -> bool:
+        """Whether the engine's tasks run an image. If not, they run on Airflow's worker."""
         return self.execution.type == "k8s" or (self.execution.type is None and self.image.repository is not None)
 
     @property
@@ -110,13 +110,11 @@ class Settings:
 
     @cached_property
     def build(self) -> Path:
-        """The output folder, ready to be written to."""
+        """The output folder. It may not exist yet."""
         folder = self.root / "build" / self.env
         for path in (folder.parent, folder, *folder.glob("*")):
             if path.is_symlink():
                 raise Refused("this link could lead dagship's output out of build/", Where(path, 0), "Remove it.")
-        if not (folder / ".gitignore").exists():
-            files.write(folder / ".gitignore", "*\n")
         return folder
 
     @cached_property
@@ -144,7 +142,7 @@ class Settings:
         server = datahub.sink and datahub.sink.config.get("server")
         if isinstance(server, str) and "{" not in server:
             envs.setdefault("DATAHUB_GMS_URL", server)
-        return envs | self.k8s.envs | ({} if self.in_pods else self.section("bash", Bash).envs)
+        return envs | self.k8s.envs | ({} if self.runs_from_image else self.section("bash", Bash).envs)
 
     def where(self, stem: str, *path: str | int) -> Where:
         if stem in self.trees:
@@ -244,7 +242,7 @@ def _lost_values(settings: Settings) -> Iterator[Problem]:
         (Kubernetes.respelled(own("k8s"), arguments), arguments),
         (own("dbt").only(own("dbt").keys() & {"vars"}), arguments),
     ]
-    if not settings.in_pods:
+    if not settings.runs_from_image:
         bash = settings.trees.get("bash", nothing)
         pairs.append((Kubernetes.respelled(own("k8s"), bash), bash))
         pairs.append((Kubernetes.respelled(branch(own("cosmos"), "operator_args"), bash), bash))

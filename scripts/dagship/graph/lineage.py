@@ -6,7 +6,7 @@ from typing import Any
 
 from dagship.config.tree import free
 from dagship.errors import Where
-from dagship.graph.model import ENGINE, Dag, Task
+from dagship.graph.model import Dag, Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ def whole(dags: Sequence[Dag], nodes: Sequence[Item], loads: Mapping[str, Sequen
 
     def shown_as(dag_id: str, task_id: str) -> list[str]:
         task = tasks[dag_id, task_id]
-        if task.operator == ENGINE:
+        if task.runs_engine:
             return [key for key in task.nodes if key in items] or [
                 key for name in task.upstream for key in tasks[dag_id, name].nodes if key in items
             ]
@@ -43,10 +43,8 @@ def whole(dags: Sequence[Dag], nodes: Sequence[Item], loads: Mapping[str, Sequen
 
     for dag in dags:
         for task in dag.tasks:
-            if task.operator == ENGINE:
-                outside = [
-                    name for name in task.upstream if tasks[dag.id, name].operator != ENGINE and name not in loads
-                ]
+            if task.runs_engine:
+                outside = [name for name in task.upstream if not tasks[dag.id, name].runs_engine and name not in loads]
                 above = tuple(key for name in outside for key in shown_as(dag.id, name))
                 for key in (key for key in task.nodes if key in items):
                     items[key] = replace(

@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from dagship.graph.model import Dag, Schedule, Task, UpstreamRun
+from dagship.graph.model import Dag, Task, UpstreamRun
+from dagship.graph.schedules import Schedule
 
 # By "<dag id>/start" or "<dag id>/end": the text, and the moment that it came to.
 Dates = Mapping[str, tuple[str, str]]

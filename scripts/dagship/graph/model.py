@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from dagship.errors import Where
+from dagship.graph.schedules import Schedule
 
-# The operator of a task that runs the engine's command, in a pod or on the worker.
+# The operator of a task that runs the engine's command. The DAG's runner decides how.
 ENGINE = "engine"
 EMPTY = "airflow.operators.empty.EmptyOperator"
 NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -32,6 +32,10 @@ class Task(NamedTuple):
     crossing: tuple[str, ...] = ()
 
     @property
+    def runs_engine(self) -> bool:
+        return self.operator == ENGINE
+
+    @property
     def command(self) -> tuple[str, ...]:
         return self.program + self.selection
 
@@ -44,16 +48,6 @@ class Task(NamedTuple):
     def waits_for(self) -> "UpstreamRun | None":
         run = self.arguments.get("execution_date_fn")
         return run if isinstance(run, UpstreamRun) else None
-
-
-@dataclass(frozen=True)
-class Schedule:
-    # Five cron fields, "@once", a fixed interval, or None for a DAG that is started by hand.
-    cadence: str | timedelta | None
-    zone: str
-    start: datetime
-    end: datetime | None = None
-    catchup: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,27 +69,65 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class Pods:
-    image: str
-    arguments: Mapping[str, Any]
+class Constructed:
+    """An argument that is an object: the import path of its class, and the keywords to call that with."""
+
+    path: str
+    keywords: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Worker:
-    folder: str
-    envs: Mapping[str, str]
+@dataclass(frozen=True, kw_only=True)
+class TaskClass:
+    """A light operator that a DAG file defines for itself. Each task is given its `command`."""
+
+    name: str
+    source: str
+    # The lines that import what the source needs of the standard library.
+    imports: frozenset[str]
+    # The values that the source reads as globals.
+    constants: Mapping[str, Any]
+    # By task id, what a task has of its own. It is laid over the constant POD, and becomes the attribute `pod`.
+    own_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+class Runner(Protocol):
+    """A way to run the engine's tasks. Each has a file in runners/."""
+
+    @property
+    def has_project(self) -> bool:
+        """Whether it brings the project along. If not, the project must be on the worker already."""
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """What its tasks import of Airflow's providers."""
+
+    @property
+    def arguments_for_airflow(self) -> Mapping[str, Any]:
+        """All its values that may name a connection, a Variable or a pool."""
+
+    @property
+    def settings_to_compare(self) -> object:
+        """What a plan compares with the live release. The image is left out, since the plan shows it by itself."""
+
+    def with_image(self, image: str) -> "Runner": ...
+
+    def task_class(self, dag: "Dag") -> TaskClass:
+        """How a DAG file runs the tasks."""
+
+    def as_operator(self, dag: "Dag", task: Task) -> tuple[str, dict[str, Any]]:
+        """The import path and arguments of a standard operator that does the same, where no class can be defined."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dag:
     id: str
     where: Where
     schedule: Schedule
-    tasks: tuple[Task, ...]
+    tasks: tuple[Task, ...] = ()
     arguments: Mapping[str, Any] = field(default_factory=dict)
     default_args: Mapping[str, Any] = field(default_factory=dict)
     failure_handlers: tuple[Mapping[str, Any], ...] = ()
-    runner: Pods | Worker | None = None
+    runner: Runner | None = None
     # The name by which other DAGs' tasks depend on this one, and for an engine's DAG the engine.
     path: str = ""
     engine: str = ""
@@ -103,3 +135,13 @@ class Dag:
     sensors: Mapping[str, Any] = field(default_factory=dict)
     # The text of the schedule's `start` and `end`, where it is relative.
     relative_dates: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def engine_tasks(self) -> list[Task]:
+        """The tasks that `runner` runs."""
+        return [task for task in self.tasks if task.runs_engine]
+
+    @property
+    def operator_tasks(self) -> list[Task]:
+        """The tasks that name an operator of their own."""
+        return [task for task in self.tasks if not task.runs_engine]

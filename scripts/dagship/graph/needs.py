@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dagship.graph import operators
-from dagship.graph.model import ENGINE, Dag, Imported, Pods
+from dagship.graph.model import Dag, Imported
 
 PROVIDER_PREFIX = "apache-airflow-providers-"
 KUBERNETES = f"{PROVIDER_PREFIX}cncf-kubernetes"
@@ -77,19 +77,15 @@ class _Collector:
         for handler in dag.failure_handlers:
             self.add_name(self.connections, handler["connection_id"])
             self.add_value(handler.get("webserver_url"))
+        for task in dag.operator_tasks:
+            self.modules.add(operators.homes(task.operator)[1][0])
         for task in dag.tasks:
-            if task.operator != ENGINE:
-                self.modules.add(operators.homes(task.operator)[1][0])
             self.add_arguments(task.arguments)
             self.add_arguments(task.pod)
-        programs = {task.program for task in dag.tasks if task.operator == ENGINE}
-        self.add_value(list(programs))
-        if programs and isinstance(dag.runner, Pods):
-            self.modules.add("kubernetes")
-            self.add_value(dag.runner.image)
-            self.add_arguments(dag.runner.arguments)
-        elif programs and dag.runner and not isinstance(dag.runner, Pods):
-            self.add_value(dag.runner.envs)
+        if dag.runner and dag.engine_tasks:
+            self.add_value(list({task.program for task in dag.engine_tasks}))
+            self.modules.update(dag.runner.modules)
+            self.add_arguments(dag.runner.arguments_for_airflow)
 
     def add_python(self, content: bytes) -> None:
         with warnings.catch_warnings(action="ignore"):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dagship.config.jinja import AIRFLOW_EXPRESSION, map_text
@@ -44,3 +44,13 @@ def only_airflow(text: str) -> str:
         return text
     pieces = AIRFLOW_EXPRESSION.split(text)
     return "".join(f"{{{{ {piece} }}}}" if index % 2 else literal(piece) for index, piece in enumerate(pieces))
+
+
+def program(arguments: Iterable[str]) -> list[str]:
+    """The shared part of an engine task's command comes from config, where Airflow's expressions are allowed."""
+    return [only_airflow(argument) for argument in arguments]
+
+
+def selection(arguments: Iterable[str]) -> list[str]:
+    """A task's own part names nodes, and a node's name is never a template."""
+    return [literal(argument) for argument in arguments]

@@ -3,16 +3,15 @@
 from functools import partial
 from pathlib import PurePosixPath
 
-from dagship import log, order
+from dagship import log, order, runners
 from dagship.config.settings import Settings
-from dagship.engines.dataform import stage
-from dagship.engines.dataform.engine import DataformEngine
 from dagship.engines.dataform.graph import Compiled
+from dagship.engines.dataform.project import DataformProject
 from dagship.errors import BadInput, Where, count, nearest, some
 from dagship.graph import ids, templating
 from dagship.graph.lineage import Item
-from dagship.graph.model import ENGINE, Pods, Task, Worker
-from dagship.readers import engine_dag, ingestion, pods
+from dagship.graph.model import ENGINE, Task
+from dagship.readers import engine_dag, ingestion
 from dagship.readers.piece import Piece
 
 # One id for all tasks of a run and all their retries. A run started by hand on Airflow 3 can lack an interval.
@@ -24,20 +23,20 @@ _RUN_VARS = {
 _ASSERTIONS = "assertions"
 
 
-def read(settings: Settings, engine: DataformEngine, name: str, image: str | None) -> Piece:
-    if settings.airflow.dags:
-        raise BadInput(
-            "`dags` selects with dbt", settings.where("airflow", "dags"), "For Dataform, set `tags` in dataform.yml."
-        )
-    graph, config = engine.graph, settings.dataform
-    if image:
-        program = ("node", "/dataform/run.js", "run", *stage.timeouts(engine.project))
-    else:
-        engine.parser.prepare()
-        program = engine.parser.command("run")
+def read(
+    settings: Settings,
+    project: DataformProject,
+    graph: Compiled,
+    *,
+    program: tuple[str, ...],
+    name: str,
+    image: str | None,
+) -> Piece:
+    """`program` is the command that starts `dataform run` where the tasks run."""
+    config = settings.dataform
     program += ("--vars", templating.as_json(_RUN_VARS | config.vars))
     ordered = order.parents_first(graph.parents)
-    owner = _by_tag(settings, graph, ordered) if config.is_task_per_tag else _by_action(engine, graph)
+    owner = _by_tag(settings, graph, ordered) if config.is_task_per_tag else _by_action(project, graph)
     for action in graph.actions.values():
         if action.type in ("notebook", "preparation") and not action.disabled:
             log.warn(
@@ -60,29 +59,34 @@ def read(settings: Settings, engine: DataformEngine, name: str, image: str | Non
         )
         for task_id, keys in sorted(members.items())
     ]
-    runner = Pods(image, pods.arguments(settings)) if image else Worker(str(settings.root), settings.task_envs)
     dag = engine_dag.assemble(
-        settings, None, name, Where(engine.project.file), ingestion.read(settings).before(tasks), runner, {}, "dataform"
+        settings,
+        None,
+        name=name,
+        where=Where(project.file),
+        tasks=ingestion.read(settings).before(tasks),
+        runner=runners.choose(settings, image, str(settings.root)),
+        engine="dataform",
     )
     return Piece([dag], partial(_items, graph))
 
 
-def _by_action(engine: DataformEngine, graph: Compiled) -> dict[str, str]:
+def _by_action(project: DataformProject, graph: Compiled) -> dict[str, str]:
     """An action in the default dataset goes by its name, so that ids are the same in every environment."""
-    project, dataset = engine.project.setting("project"), engine.project.setting("dataset")
+    database, dataset = project.setting("project"), project.setting("dataset")
     owner: dict[str, str] = {}
     taken: dict[str, str] = {}
     for key, action in graph.actions.items():
         if action.runs:
             table = action.canonical_target if action.canonical_target.name else action.target
-            is_default = table.schema in (dataset, engine.project.setting("assertion_dataset"))
+            is_default = table.schema in (dataset, project.setting("assertion_dataset"))
             name = (
                 table.name.removeprefix(f"{dataset}_")
                 if action.type == "assertion" and "_assertions_" in table.name
                 else table.name
             )
             parts = (
-                table.database if table.database not in (project, "") else "",
+                table.database if table.database not in (database, "") else "",
                 "" if is_default else table.schema,
                 name,
             )

@@ -3,29 +3,32 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dagship.config import pod_arguments
 from dagship.config.airflow import DefaultArguments, FailureHandler, SelectedDag
 from dagship.config.jinja import AIRFLOW_EXPRESSION
 from dagship.config.settings import Settings
 from dagship.config.tree import branch, leaves
 from dagship.errors import BadInput, Problem, Where
 from dagship.graph import schedules
-from dagship.graph.model import Dag, Pods, Task, Worker
-from dagship.readers import pods
+from dagship.graph.model import NOTHING, Dag, Runner, Task
 
 
 def assemble(
     settings: Settings,
     selected: SelectedDag | None,
+    *,
     name: str,
     where: Where,
-    tasks: Sequence[Task],
-    runner: Pods | Worker | None,
-    defaults: Mapping[str, Any],
+    tasks: Sequence[Task] = (),
+    runner: Runner | None = None,
+    defaults: Mapping[str, Any] = NOTHING,
     engine: str = "",
 ) -> Dag:
+    """`selected` is the DAG's entry under `dags`, if it has one. `name` and `defaults` apply where config is silent."""
     airflow = settings.airflow
     arguments = airflow.dag.given() if airflow.dag else {}
-    default_args = (airflow.default_args.given() if airflow.default_args else {}) | pods.task_defaults(settings)
+    default_args = airflow.default_args.given() if airflow.default_args else {}
+    default_args |= pod_arguments.task_defaults(settings)
     if selected:
         arguments, default_args = _of_entry(settings, selected, default_args)
     arguments = dict(defaults) | arguments
@@ -33,17 +36,17 @@ def assemble(
     dag_id = arguments.pop("dag_id", name)
     schedule = schedules.take(arguments, default_args, settings.where("airflow", "dag"))
     return Dag(
-        dag_id,
-        where,
-        schedule,
-        tuple(tasks),
-        arguments,
-        default_args,
-        handlers(airflow.failure_handlers),
-        runner,
-        dag_id if selected else engine or dag_id,
-        engine,
-        sensors,
+        id=dag_id,
+        where=where,
+        schedule=schedule,
+        tasks=tuple(tasks),
+        arguments=arguments,
+        default_args=default_args,
+        failure_handlers=handlers(airflow.failure_handlers),
+        runner=runner,
+        path=engine if engine and not selected else dag_id,
+        engine=engine,
+        sensors=sensors,
     )
 
 
@@ -69,7 +72,7 @@ def check(settings: Settings) -> None:
     """What can be found wrong in airflow.yml before the engine has run."""
     BadInput.raise_all(_parse_time_templates(settings))
     for selected in (*settings.airflow.dags,) or (None,):
-        assemble(settings, selected, "", settings.where("airflow"), (), None, {})
+        assemble(settings, selected, name="", where=settings.where("airflow"))
 
 
 def _parse_time_templates(settings: Settings) -> Iterator[Problem]:

@@ -1,26 +1,18 @@
 """Upsert the Airbyte connections and record their ids."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from dagship import log
-from dagship.delivery.airbyte import wanted
-from dagship.delivery.airbyte.changes import Change, Known
+from dagship.delivery.airbyte.changes import Known
 from dagship.delivery.releases import apply, guards
-from dagship.delivery.stores.address import Address
-from dagship.delivery.stores.base import Store
-from dagship.errors import BadInput, Problem, Refused
+from dagship.errors import Refused
+from dagship.project import Project, connection_ids, connections, uncommitted
 from dagship.readers import ingestion
-from dagship.stages import connection_ids, uncommitted
-from dagship.stages.project import Outcome, Project, skipped
-
-if TYPE_CHECKING:
-    from dagship.delivery.airbyte.upsert import Upsert
+from dagship.stages.outcome import Outcome, skipped
 
 
 def run(project: Project, *, replace: bool = False, allow_dirty: bool = False) -> Outcome:
-    if reason := why_not(project):
+    if reason := connections.why_not(project):
         return skipped(reason)
     project.refuse_unreviewed("change Airbyte")
     ingestion.read(project.settings)
@@ -32,81 +24,24 @@ def run(project: Project, *, replace: bool = False, allow_dirty: bool = False) -
         Refused.raise_all(guards.another_repository(site, state.record))
         known = state.connections
     else:
-        known = {key: Known(found, {}) for key, found in connection_ids.recorded(project, even_if_edited=True).items()}
-    upsert = look(project, known)
-    Refused.raise_all(() if replace else replacements(project, upsert.changes))
+        recorded = connection_ids.recorded(project, even_if_edited=True)
+        known = {key: Known(connection_id, {}) for key, connection_id in recorded.items()}
+    upsert = connections.look(project, known)
+    if not replace:
+        Refused.raise_all(connections.replacements(project, upsert.changes))
     ids = upsert.ids
     if site is None:
         ids = upsert.apply(lambda: None)
-    elif upsert.writes or not as_known(project, ids).items() <= known.items():
+    elif upsert.writes or not connections.as_known(project, ids).items() <= known.items():
         with site.locked() as require_lock:
             state = site.state()
-            upsert = look(project, state.connections)
+            upsert = connections.look(project, state.connections)
             ids = upsert.apply(require_lock)
-            apply.note_pending(site, state, {}, as_known(project, ids))
+            apply.note_pending(site, state, {}, connections.as_known(project, ids))
     connection_ids.record(project, ids)
-    report(upsert.changes)
-    for key, found in ids.items():
-        log.say(f"{key}={found}")
+    connections.report(upsert.changes)
+    for key, connection_id in ids.items():
+        log.say(f"{key}={connection_id}")
     words = {"create": "created", "update": "updated", "replace": "replaced", "left": "left alone"}
     tally = Counter(words.get(change.action, change.action) for change in upsert.changes)
     return Outcome(", ".join(f"{number} {action}" for action, number in tally.items()))
-
-
-def why_not(project: Project) -> str | None:
-    airbyte = project.settings.airbyte
-    if not airbyte or not airbyte.connections:
-        return "ingestion is not enabled" if airbyte is None else "airbyte.yml has no connections"
-    if project.is_rehearsal:
-        return "a rehearsal uses placeholder ids"
-    return "local has no airbyte_url of its own" if project.settings.is_local and not airbyte.airbyte_url else None
-
-
-def look(project: Project, known: Mapping[str, Known]) -> "Upsert":
-    from dagship.delivery.airbyte.upsert import Upsert
-
-    settings = project.settings
-    assert settings.airbyte
-    wanted.check(settings)
-    where = settings.where("airbyte", "airbyte_url")
-    if not settings.airbyte.airbyte_url:
-        raise Refused(
-            "without airbyte_url the connections would have placeholder ids", where, "Set it for this environment."
-        )
-    url = settings.resolve(settings.airbyte.airbyte_url, "airbyte", "airbyte_url").strip()
-    if not url.startswith(("http://", "https://")):
-        raise BadInput("airbyte_url must start with https:// or http://", where)
-    workspace = settings.resolve(settings.airbyte.workspace_id, "airbyte", "workspace_id")
-    upsert = Upsert(url, workspace, where, wanted.resolved(settings), known, notes=_notes(project))
-    upsert.warn_of_spare_drafts()
-    return upsert
-
-
-def _notes(project: Project) -> tuple[Store, str]:
-    """Beside the release record, so that a retried job sees them. Without a dags_path there is only this checkout."""
-    if site := project.site:
-        return site.store, site.key("creating")
-    return Address.parse(str(project.build), project.root, None).open(), "creating"
-
-
-def as_known(project: Project, ids: Mapping[str, str]) -> dict[str, Known]:
-    return {item.key: Known(ids[item.key], item.body) for item in wanted.as_typed(project.settings) if item.key in ids}
-
-
-def replacements(project: Project, changes: list[Change]) -> Iterator[Problem]:
-    for change in changes:
-        if change.action == "replace":
-            yield Problem(
-                f"{change.key} has a new source or destination, which Airbyte cannot change in place",
-                project.settings.where("airbyte", "connections", change.key, change.fields[0].field),
-                "With --replace a new connection is made. It starts with no state and syncs everything.",
-            )
-
-
-def report(changes: list[Change]) -> None:
-    for change in changes:
-        if change.action in ("left", "replace"):
-            log.warn(
-                f"the connection {change.id} (once {change.key}) is no longer used, and stays in Airbyte",
-                fix="Disable or delete it there.",
-            )

@@ -1,16 +1,14 @@
 """Write the DAG files and graph.json."""
 
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
 from dagship import files
-from dagship.errors import BadInput, count
+from dagship.errors import count
 from dagship.graph import lineage
-from dagship.stages import connection_ids, graph, image_choice
-from dagship.stages.graph import Graph
-from dagship.stages.project import Outcome, Project
-from dagship.writers import graph_json
+from dagship.project import Project, graph, output
+from dagship.project.graph import Graph
+from dagship.stages.outcome import Outcome
 
 # What each mode writes in build/<env>/.
 _OUTPUT = {"native": "dags", "dagfactory": "dagfactory", "lineage": "lineage.html", "debug": "debug"}
@@ -19,9 +17,9 @@ _OUTPUT = {"native": "dags", "dagfactory": "dagfactory", "lineage": "lineage.htm
 def run(project: Project, mode: str = "native", manifest: Path | None = None, image: str | None = None) -> Outcome:
     if mode == "cleanup":
         return _clean_up(project)
-    built = current(project, manifest, image)
+    built = graph.current(project, manifest, image)
     project.report_unused_keys()
-    files.write(project.build / "graph.json", graph_json.render(built.dags))
+    output.write_graph(built)
     for name in _OUTPUT if mode == "all" else [mode]:
         _write_mode(built, name, project.build / _OUTPUT[name])
     tasks = sum(len(dag.tasks) for dag in built.dags)
@@ -52,23 +50,14 @@ def _write_mode(built: Graph, mode: str, path: Path) -> None:
 
 
 def _clean_up(project: Project) -> Outcome:
-    found = [path for name in (*_OUTPUT.values(), "graph.json") if (path := project.build / name).exists()]
-    for path in found:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
-    return Outcome(f"removed {', '.join(path.name for path in found) or 'nothing'}")
-
-
-def current(project: Project, manifest: Path | None = None, image: str | None = None) -> Graph:
-    """The graph with the image and ids that earlier stages recorded."""
-    choice = image_choice.choose(project, image, has_engine=manifest is None)
-    built = graph.read(project, choice.text if choice else None, manifest)
-    if not built.dags and not built.handwritten:
-        raise BadInput("the project has no DAG", fix="Add one under dags/ or jobs/.")
-    return built.with_ids(connection_ids.recorded(project))
-
-
-def write(built: Graph, content: Mapping[str, bytes] | None = None) -> Mapping[str, bytes]:
-    content = content or built.files()
-    files.write_tree(built.project.build / "dags", content)
-    files.write(built.project.build / "graph.json", graph_json.render(built.dags))
-    return content
+    removed = []
+    for name in (*_OUTPUT.values(), "graph.json"):
+        path = project.build / name
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.exists():
+            path.unlink()
+        else:
+            continue
+        removed.append(name)
+    return Outcome(f"removed {', '.join(removed) or 'nothing'}")

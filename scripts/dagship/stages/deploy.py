@@ -1,23 +1,12 @@
 """Check everything, then write: connections, DAG files, deletions, record."""
 
-import os
-from collections.abc import Callable
-from dataclasses import replace
-from datetime import UTC, datetime
-
-import msgspec
-
 from dagship import log
-from dagship.delivery import git
-from dagship.delivery.images.reference import Reference
-from dagship.delivery.releases import apply
-from dagship.delivery.releases.record import Archive, Record, Release
+from dagship.delivery.releases import plan
 from dagship.delivery.releases.survey import Survey
-from dagship.errors import Refused, ServiceFailed, count
-from dagship.graph import live_dates
-from dagship.stages import connection_ids, connections, dags, graph, image_choice
-from dagship.stages.comparison import Comparison, Overrides
-from dagship.stages.project import Outcome, Project
+from dagship.errors import Refused
+from dagship.project import Project, connections, graph, image_choice, output, release
+from dagship.project.comparison import Comparison, Overrides
+from dagship.stages.outcome import Outcome
 
 
 def run(project: Project, image: str | None, overrides: Overrides) -> Outcome:
@@ -34,131 +23,17 @@ def run(project: Project, image: str | None, overrides: Overrides) -> Outcome:
         survey = Survey.of(site)
         upsert = None if connections.why_not(project) else connections.look(project, survey.state.connections)
         comparison = Comparison(project, built, choice, survey, upsert, overrides)
-        comparison.show()
+        output.write_plan(comparison)
+        log.say(plan.as_text(comparison.plan))
         Refused.raise_all(comparison.refusals)
         return comparison
 
     comparison = compare()
-    if _must_write(comparison):
+    if release.is_needed(comparison):
         with site.locked() as require_lock:
             # Another deploy may have ended, or been killed while it created a connection, since the first look.
             if site.state() != comparison.survey.state or (comparison.upsert and comparison.upsert.writes):
                 comparison = compare()
-            if _must_write(comparison):
-                return _apply(comparison, require_lock)
+            if release.is_needed(comparison):
+                return Outcome(release.make_live(comparison, require_lock))
     return Outcome(f"no changes; release {comparison.live and comparison.live.id} stays live")
-
-
-def _must_write(comparison: Comparison) -> bool:
-    state, project = comparison.survey.state, comparison.project
-    if comparison.has_changes or state.pending_version or state.record is None or comparison.files.changed_by_hand:
-        return True
-    if connections.as_known(project, comparison.ids) != state.record.connections:
-        return True
-    recorded, commit = state.record.commit, project.commit
-    if project.is_scratch or recorded is None or commit is None:
-        return False
-    # After a move or an override, later deploys must be compared with this commit.
-    if commit.origin != recorded.origin or comparison.history_problem:
-        return True
-    # A revert can equal the live release. Its commit is recorded, or the reverted commit's late pipeline would deploy.
-    return git.has_changes_between(project.root, recorded, commit)
-
-
-def _apply(comparison: Comparison, require_lock: Callable[[], None]) -> Outcome:
-    project, site, old = comparison.project, comparison.survey.site, comparison.survey.state.record
-    if comparison.upsert:
-        if (ids := comparison.upsert.apply(require_lock)) != comparison.ids:
-            comparison = replace(comparison, final_ids=ids)
-            dags.write(comparison.graph, comparison.content)
-        connection_ids.record(project, ids)
-    connections.report(comparison.connections)
-    releases, release, archive = old.releases if old else [], comparison.live, None
-    if comparison.is_new_release or release is None:
-        release = _release(comparison, max((other.id for other in releases), default=0) + 1)
-        releases = [*releases, release]
-        newest = releases[-project.settings.airflow.keep_releases :]
-        releases = [other for other in releases if other in newest or other.id == release.previous]
-        archive = _archive(comparison)
-    elif comparison.repairs_archive:
-        release = msgspec.structs.replace(release, archive=_archive_name(release.id))
-        releases = [release if other.id == release.id else other for other in releases]
-        archive = _archive(comparison)
-    new = Record(
-        project=site.project,
-        env=site.env,
-        dags_path=site.dags_path,
-        live=release.id,
-        files=comparison.hashes,
-        connections=connections.as_known(project, comparison.ids),
-        commit=project.commit or (old.commit if old else None),
-        checkout=site.owner.checkout if site.owner else None,
-        releases=releases,
-    )
-    tags = tuple(release.image_tags)
-    if tags and not comparison.is_dirty:
-        tags += image_choice.commit_tags(project)
-    apply.switch(
-        comparison.survey,
-        comparison.files,
-        comparison.content,
-        new,
-        archive=archive,
-        require_lock=require_lock,
-        after_record=lambda: move_tags(release, tags),
-    )
-    uploaded = count(len(comparison.files.add + comparison.files.change), "file")
-    return Outcome(
-        f"release {release.id} in {project.shown(site.dags.url)}: {uploaded} uploaded, {len(comparison.files.delete)} deleted"
-    )
-
-
-def _archive(comparison: Comparison) -> bytes:
-    engine = comparison.project.engine
-    return Archive(comparison.content, comparison.outline, engine.snapshot() if engine else {}).pack()
-
-
-def _archive_name(number: int) -> str:
-    return f"releases/{number}-{os.urandom(4).hex()}.zip"
-
-
-def _release(comparison: Comparison, number: int) -> Release:
-    project, image = comparison.project, comparison.image
-    is_ours = (
-        image
-        and image.is_pinned
-        and image_choice.uses_registry(project)
-        and image_choice.is_in_own_repository(project, image)
-    )
-    return Release(
-        id=number,
-        previous=comparison.live.id if comparison.live else None,
-        deployed_at=datetime.now(UTC).isoformat(timespec="seconds"),
-        commit=project.commit.sha if project.commit else None,
-        is_dirty=comparison.is_dirty,
-        image=image.text if image else None,
-        image_name=image.name if image else None,
-        image_tags=image_choice.live_tags(project) if is_ours else [],
-        connections=comparison.ids,
-        engine=project.engine.fingerprint() if project.engine else None,
-        dates=live_dates.of(comparison.graph.dags),
-        archive=_archive_name(number),
-        is_rehearsal=project.is_rehearsal,
-    )
-
-
-def move_tags(release: Release, tags: tuple[str, ...]) -> None:
-    """The release is live by now. Only a failure that a second run can mend fails the command."""
-    if not release.image or not tags:
-        return
-    from dagship.delivery.images.registry import Registry
-    from dagship.http import Transient
-
-    reference = Reference.parse(release.image)
-    try:
-        Registry(reference).tag(str(reference.digest), *tags)
-    except ServiceFailed as error:
-        message = f"release {release.id} is live, but its image was not tagged: {error}"
-        if isinstance(error, Transient):
-            raise ServiceFailed(message, fix="Run this again.") from None
-        log.warn(message, fix=error.problems[0].fix)

@@ -9,8 +9,8 @@ from dagship.delivery.images.job import Job
 from dagship.delivery.images.registry import Registry
 from dagship.errors import BadInput, ServiceFailed
 from dagship.forge import login
-from dagship.stages import image_choice
-from dagship.stages.project import Outcome, Project, skipped
+from dagship.project import Project, image_choice
+from dagship.stages.outcome import Outcome, skipped
 
 
 def run(project: Project, builder: str = "auto", *, push: bool = True) -> Outcome:

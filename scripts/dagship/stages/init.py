@@ -1,28 +1,19 @@
 """A new project, or the files that an existing one lacks. Nothing is overwritten."""
 
-import json
 import re
 import sys
 import tempfile
-from importlib.metadata import distribution
 from pathlib import Path
 
 from dagship import files, log
-from dagship.config import yaml_file
+from dagship.config import engine_files, yaml_file
 from dagship.delivery import git
 from dagship.errors import BadInput, count, missing_extra
-from dagship.stages.project import Outcome
-from dagship.writers import kit_address, starter
-from dagship.writers.kit_address import KitAddress
+from dagship.project import origins
+from dagship.stages.outcome import Outcome
+from dagship.writers import starter
 
-_MARKERS = {
-    "dbt_project.yml": "dbt",
-    "workflow_settings.yaml": "dataform",
-    "dataform.json": "dataform",
-    "dags": "none",
-    "jobs": "none",
-}
-_NO_KIT_URL = "https://git.example.com/your-group/dagship.git"
+_NAMING_MACRO = re.compile(rb"macro\s+generate_(schema|database)_name")
 _PRIVATE_KIT = {
     "gitlab": "add this project to its job token allowlist (Settings > CI/CD > Job token permissions).",
     "github": "let this repository use its workflows (Settings > Actions > Access), and set the secret DAGSHIP_KIT_TOKEN.",
@@ -41,33 +32,20 @@ def run(
     kit_ref: str | None,
 ) -> Outcome:
     written = _from_template(root, template) if template else 0
-    existing = next((kind for name, kind in _MARKERS.items() if (root / name).exists()), None)
-    if existing not in (None, "none") and engine not in (None, existing):
-        raise BadInput(f"this is a {existing} project already", fix="Leave --engine out.")
-    engine = engine or existing or "dbt"
-    is_new = existing != engine
-    parts = ["common", forge, *[engine] * is_new, *["naming"] * (engine == "dbt" and (is_new or schema_macros))]
-    if not (root / "config").exists() or is_new:
-        parts += ["config", *["image"] * (engine != "none" and is_new)]
+    parts = _parts(root, engine, forge, schema_macros=schema_macros)
     root.mkdir(parents=True, exist_ok=True)
     folder = (git.ask(root, "rev-parse", "--show-prefix") or "").rstrip("/")
-    kit = _kit(kit_url, kit_ref)
-    is_on_same_server = _is_on_same_server(kit, root, forge)
+    kit = origins.kit(kit_url, kit_ref)
+    is_on_same_server = origins.is_on_same_server(kit, root, forge)
     offered = starter.render(
         parts,
         _name(root),
         kit,
         is_kit_on_same_server=is_on_same_server,
-        branches=_default_branches(root),
+        branches=origins.default_branches(root),
         folder=folder,
     )
     offered |= starter.editor_files()
-    if "naming" in parts and any(
-        re.search(rb"macro\s+generate_(schema|database)_name", path.read_bytes())
-        for path in root.glob("macros/**/*.sql")
-    ):
-        log.warn("the project names its schemas itself, so dagship's macros were left out")
-        offered = {name: text for name, text in offered.items() if not name.startswith("macros/")}
     written += _add(root, {name: text.encode() for name, text in offered.items()})
     if folder:
         log.say(
@@ -79,6 +57,31 @@ def run(
         message = f"the kit is on another server than this project, so {_KIT_ELSEWHERE[forge]}"
         log.warn(message, fix="A copy on this project's server always works.")
     return Outcome(f"wrote {count(written, 'file')}. Next: make ci-local")
+
+
+def _parts(root: Path, wanted_engine: str | None, forge: str, *, schema_macros: bool) -> list[str]:
+    """The folders of writers/starters/ that this project gets."""
+    detected = engine_files.detect(root)
+    if detected and wanted_engine not in (None, detected.engine):
+        raise BadInput(f"this is a {detected.engine} project already", fix="Leave --engine out.")
+    existing = detected.engine if detected else None
+    if existing is None and any((root / name).exists() for name in ("dags", "jobs")):
+        existing = "none"
+    engine = wanted_engine or existing or "dbt"
+    is_new = existing != engine
+    parts = ["common", forge]
+    if is_new:
+        parts.append(engine)
+    if engine == "dbt" and (is_new or schema_macros):
+        if any(_NAMING_MACRO.search(path.read_bytes()) for path in root.glob("macros/**/*.sql")):
+            log.warn("the project names its schemas itself, so dagship's macros were left out")
+        else:
+            parts.append("naming")
+    if is_new or not (root / "config").exists():
+        parts.append("config")
+    if is_new and engine != "none":
+        parts.append("image")
+    return parts
 
 
 def _add(root: Path, offered: dict[str, bytes]) -> int:
@@ -99,39 +102,6 @@ def _name(root: Path) -> str:
     given = yaml_file.load(root / "dbt_project.yml").get("name") if (root / "dbt_project.yml").is_file() else None
     name = re.sub(r"[^A-Za-z0-9]+", "_", str(given or root.resolve().name.lower())).strip("_")
     return name if name[:1].isalpha() else f"project_{name}".rstrip("_")
-
-
-def _kit(url: str | None, ref: str | None) -> KitAddress:
-    """By default, where this dagship was installed from."""
-    origin = json.loads(distribution("dagship").read_text("direct_url.json") or "{}")
-    if not url and "vcs_info" in origin:
-        url, ref = origin["url"], ref or origin["vcs_info"].get("requested_revision") or origin["vcs_info"]["commit_id"]
-    if not url:
-        log.warn(
-            f"the CI file names {_NO_KIT_URL}",
-            fix="Replace it with the address of your copy of dagship, or give --kit-url.",
-        )
-    if not re.fullmatch(r"[\w@:/.+%~-]*", f"{url or ''}{ref or ''}"):
-        raise BadInput("the kit's URL or ref has a character that neither can have")
-    return KitAddress(kit_address.split(url or _NO_KIT_URL), ref or "main")
-
-
-def _is_on_same_server(kit: KitAddress, root: Path, forge: str) -> bool:
-    """Where the project has no remote yet, it is taken to be, unless that cannot be so."""
-    if forge == "gitlab" and kit.url.hostname == kit_address.GITHUB:
-        return False
-    origin = git.ask(root, "remote", "get-url", "origin")
-    host = kit_address.split(origin).hostname if origin else None
-    # A host without a dot is an alias in someone's SSH config, and says nothing.
-    return host is None or "." not in host or kit.for_ci == _NO_KIT_URL or host == kit.url.hostname
-
-
-def _default_branches(root: Path) -> list[str]:
-    """The remote's default branch if the clone knows it, and otherwise each branch that it may be."""
-    if known := git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
-        return [known.removeprefix("origin/")]
-    current = git.ask(root, "symbolic-ref", "--short", "HEAD")
-    return sorted({"main", "master", current or "main"})
 
 
 def _from_template(root: Path, template: str) -> int:

@@ -8,24 +8,25 @@ from pathlib import Path
 
 from dagship.errors import DagshipError, Refused
 from dagship.forge import job
+from dagship.project import Project, connections, uncommitted
+from dagship.project.comparison import Overrides
 from dagship.stages import (
-    behind,
-    checks,
     compile,
-    connections,
     dags,
     deploy,
+    dry_run,
     image,
+    merge,
     plan,
     publish,
     report,
     sweep,
-    uncommitted,
+    teardown,
+    test,
     validate,
     verify,
 )
-from dagship.stages.comparison import Overrides
-from dagship.stages.project import Outcome, Project, skipped
+from dagship.stages.outcome import Outcome, skipped
 
 _NO_CREDENTIALS = "a merge request from a fork or from Dependabot has no credentials"
 
@@ -102,7 +103,7 @@ class Pipeline:
                 Step(name="report", run=lambda: report.for_commit(self.root, self.env), needs=()),
             ]
         if not current.is_from_outside:
-            steps.insert(0, Step(name="merge", run=lambda: behind.catch_up(self.root, self.env, self.stack)))
+            steps.insert(0, Step(name="merge", run=lambda: merge.run(self.root, self.env, self.stack)))
         return [
             *steps,
             Step(name="image", run=self._image, needs=compiled),
@@ -115,7 +116,7 @@ class Pipeline:
 
     def _close(self) -> list[Step]:
         why_not = _NO_CREDENTIALS if job.current().is_from_outside else None
-        return [Step(name="teardown", run=lambda: checks.teardown(self.project, self._review_id), why_not=why_not)]
+        return [Step(name="teardown", run=lambda: teardown.run(self.project, self._review_id), why_not=why_not)]
 
     def _build(self) -> list[Step]:
         """All that a deploy needs, made under the environment's own identity."""
@@ -155,15 +156,15 @@ class Pipeline:
         return compile.run(project)
 
     def _test(self) -> Outcome:
-        return checks.test(self.project, self._review_id)
+        return test.run(self.project, self._review_id)
 
     def _dry_run(self) -> Outcome:
-        return checks.dry_run(self.project, self._review_id)
+        return dry_run.run(self.project, self._review_id)
 
     def _teardown_unless_kept(self) -> Outcome:
         if self.review_id or self.project.job.review_outlives_pipeline:
             return skipped(f"the review stays until `dagship teardown --review {self._review_id}`")
-        return checks.teardown(self.project, self._review_id)
+        return teardown.run(self.project, self._review_id)
 
     def _image(self) -> Outcome:
         return image.run(self.project, self.builder)

@@ -2,24 +2,25 @@
 
 from dataclasses import replace
 
-from dagship.delivery.releases.plan import Plan
+from dagship import log
+from dagship.delivery.releases.plan import as_text
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import Refused, count
-from dagship.stages import connections, graph, image_choice
-from dagship.stages.comparison import Comparison, Overrides
-from dagship.stages.project import Outcome, Project
+from dagship.project import Project, connections, graph, image_choice, output
+from dagship.project.comparison import Comparison, Overrides
+from dagship.stages.outcome import Outcome
 
 
 def run(project: Project, image: str | None = None) -> Outcome:
-    return _outcome(_compare(project, image, Overrides()).show())
+    return _show(_compare(project, image, Overrides()))
 
 
 def check(project: Project, overrides: Overrides) -> Outcome:
     """The plan as a check of a merge request, which must not be green if its merge would be refused."""
     comparison = _compare(project, None, overrides)
-    plan = comparison.show()
+    outcome = _show(comparison)
     Refused.raise_all(comparison.refusals)
-    return _outcome(plan)
+    return outcome
 
 
 def _compare(project: Project, image: str | None, overrides: Overrides) -> Comparison:
@@ -44,6 +45,9 @@ def _compare(project: Project, image: str | None, overrides: Overrides) -> Compa
     return Comparison(project, built, choice, survey, upsert, overrides)
 
 
-def _outcome(plan: Plan) -> Outcome:
+def _show(comparison: Comparison) -> Outcome:
+    plan = comparison.plan
+    output.write_plan(comparison)
+    log.say(as_text(plan))
     touched = len(plan.files.add + plan.files.change + plan.files.delete)
     return Outcome(f"{count(touched, 'file')} would change" if plan.has_changes else "no changes")

@@ -13,7 +13,7 @@ from dagship.delivery.images import kaniko
 from dagship.errors import ServiceFailed
 from dagship.forge import comment, job, reports
 from dagship.forge.reports import StageRecord
-from dagship.stages.project import Outcome
+from dagship.stages.outcome import Outcome
 
 STAGES = ("validate", "compile", "test", "dry-run", "image", "verify", "plan")
 # Where the template's kaniko job stands: it comes after this job, or it is over.

@@ -11,8 +11,9 @@ from dagship.delivery.releases.record import Release
 from dagship.delivery.releases.site import State
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import BadInput, Refused, count
-from dagship.stages import deploy, image_choice, release_code
-from dagship.stages.project import Outcome, Project
+from dagship.project import Project, image_choice, release_code
+from dagship.project.release import move_tags
+from dagship.stages.outcome import Outcome
 
 
 def run(project: Project, to: str | None) -> Outcome:
@@ -49,7 +50,7 @@ def run(project: Project, to: str | None) -> Outcome:
             archive=None,
             is_rollback=True,
             require_lock=require_lock,
-            after_record=lambda: deploy.move_tags(release, tuple(release.image_tags)),
+            after_record=lambda: move_tags(release, tuple(release.image_tags)),
         )
     if survey.state.is_half_deployed and release.id == record.live:
         log.say("The deploy that did not finish is undone. Roll back again to go further.")

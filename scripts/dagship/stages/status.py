@@ -5,8 +5,8 @@ from dagship.delivery.images.reference import Reference
 from dagship.delivery.releases.record import Record, Release, UnusableArchive
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import ServiceFailed, count
-from dagship.stages import image_choice, release_code
-from dagship.stages.project import Outcome, Project
+from dagship.project import Project, image_choice, release_code
+from dagship.stages.outcome import Outcome
 
 
 def run(project: Project) -> Outcome:

@@ -1,11 +1,10 @@
 """Drop the schemas of reviews whose own teardown never ran, as after a cancelled job."""
 
-from functools import cache
-
 from dagship import log
-from dagship.errors import ServiceFailed, count
-from dagship.stages.compile import NO_ENGINE
-from dagship.stages.project import Outcome, Project, skipped
+from dagship.errors import ServiceFailed
+from dagship.project import Project
+from dagship.stages import outcome
+from dagship.stages.outcome import NO_ENGINE, Outcome, skipped
 
 
 def run(project: Project) -> Outcome:
@@ -14,14 +13,10 @@ def run(project: Project) -> Outcome:
         return skipped(NO_ENGINE)
     overtaken = _overtaken_commits(project)
 
-    @cache
     def is_over(review_id: str) -> bool:
         return review_id in overtaken or (review_id.isdecimal() and _is_closed(project, review_id))
 
-    dropped = project.engine.sweep(project.review(None), is_over)
-    for schema in dropped:
-        log.say(f"Dropped {schema}")
-    return Outcome(f"dropped {count(len(dropped), 'schema')}")
+    return outcome.of_dropping(project.engine.sweep(project.review(None), is_over))
 
 
 def _overtaken_commits(project: Project) -> set[str]:

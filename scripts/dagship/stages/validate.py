@@ -9,9 +9,9 @@ from dagship.config import shipped_secrets
 from dagship.delivery.airbyte import wanted
 from dagship.delivery.releases.site import Site
 from dagship.errors import BadInput, CheckFailed, Problem, Refused, collect, count
+from dagship.project import Project, exposure, graph, image_choice
 from dagship.readers import engine_dag, ingestion
-from dagship.stages import exposure, graph, image_choice
-from dagship.stages.project import Outcome, Project
+from dagship.stages.outcome import Outcome
 
 
 def run(root: Path, env: str) -> Outcome:
@@ -30,7 +30,7 @@ def run(root: Path, env: str) -> Outcome:
     # With a config file left out, the profile would look wrong when it is not.
     if not problems:
         checks.append(lambda: project.engine.validate() if project.engine else None)
-        checks.append(lambda: exposed.extend(exposure.in_profile(project)))
+        checks.append(lambda: exposed.extend(exposure.in_login(project)))
         checks.append(lambda: exposed.extend(exposure.in_engine_files(project)))
         checks.append(lambda: exposed.extend(exposure.in_image_files(project)))
     for check in checks:
@@ -46,7 +46,7 @@ def run(root: Path, env: str) -> Outcome:
     (BadInput if problems else Refused).raise_all(problems + exposed)
     if graph.has_yaml(project):
         # YAML tasks, decorators and rules can reach the engine's nodes, so this may compile.
-        graph.read(project, "image" if settings.in_pods else None)
+        graph.read(project, "image" if settings.runs_from_image else None)
     project.report_unused_keys()
     return Outcome(count(len(settings.trees), "config file"))
 

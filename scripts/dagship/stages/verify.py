@@ -10,9 +10,9 @@ from dagship.engines.airflow_install import Installation
 from dagship.engines.airflow_packages import AIRFLOW, PackageList, canonical, public
 from dagship.errors import BadInput, CheckFailed, DagshipError, count
 from dagship.graph import needs
+from dagship.project import Project, graph, output
 from dagship.readers import handwritten
-from dagship.stages import dags
-from dagship.stages.project import Outcome, Project
+from dagship.stages.outcome import Outcome
 from dagship.writers import verification
 
 # The probes that `start_ahead` began, each with the Airflow that it runs in.
@@ -31,8 +31,9 @@ def start_ahead(project: Project, stack: ExitStack, python: str | None = None) -
 
 def run(project: Project, python: str | None = None) -> Outcome:
     listed = airflow_install.package_list(project.settings)
-    built = dags.current(project)
-    content = dags.write(built)
+    built = graph.current(project)
+    content = built.files()
+    output.write_dags(built, content)
     providers = needs.of(built.dags, built.handwritten).providers
     seen = _load(_choose(project, listed, providers, python), content)
     installed = {canonical(name): public(version) for name, version in seen["packages"].items()}
@@ -63,7 +64,7 @@ def _expected_providers(project: Project) -> set[str]:
         if name.endswith((".yml", ".yaml"))
     ]
     providers = needs.providers(task_files) | set(needs.of([], handwritten.read(project.root)).providers)
-    if settings.in_pods and project.has_engine:
+    if settings.runs_from_image and project.has_engine:
         providers.add(needs.KUBERNETES)
     if settings.airbyte and settings.airbyte.tasks:
         providers.add(needs.AIRBYTE)

@@ -1,18 +1,15 @@
 """The graph as dag-factory YAML, with the loader and the few functions that YAML cannot hold."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import yaml
 
-from dagship.config.jinja import map_text
-from dagship.config.times import ONCE
 from dagship.graph import operators
-from dagship.graph.model import ENGINE, Dag, Imported, Pods, Task, UpstreamRun, Worker
-from dagship.graph.templating import literal, only_airflow
-from dagship.writers import airflow
+from dagship.graph.model import Constructed, Dag, Imported, Task, UpstreamRun
+from dagship.graph.schedules import Schedule
+from dagship.writers import support
 from dagship.writers.python import inline
 
 _SUPPORT = "dagship_support"
@@ -25,34 +22,36 @@ from dagfactory import load_yaml_dags
 for path in sorted(Path(__file__).parent.glob('*.yml')):
     load_yaml_dags(globals(), config_filepath=str(path))
 """
-_POD_OPERATOR = "airflow.providers.cncf.kubernetes.operators.pod.KubernetesPodOperator"
+_SUPPORT_IMPORTS = """\
+from datetime import datetime, timedelta
+from functools import partial
+from zoneinfo import ZoneInfo"""
 
 
 def render(dags: Sequence[Dag], airflow_version: str) -> dict[str, bytes]:
     writer = _Writer(is_airflow_2=airflow_version.startswith("2"))
-    found = {
-        f"{dag.id}.yml": yaml.dump(
+    texts = {}
+    for dag in dags:
+        texts[f"{dag.id}.yml"] = yaml.dump(
             {dag.id: writer.dag(dag)}, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=1000
         )
-        for dag in dags
-    }
-    parts = ["from datetime import datetime, timedelta\nfrom functools import partial\nfrom zoneinfo import ZoneInfo"]
-    parts += [
-        airflow.snippet("upstream_run"),
-        airflow.snippet("notify"),
-        "\n".join(f"{name} = {code}" for code, name in writer.functions.items()),
-    ]
-    found |= {"load_dags.py": _LOADER, f"{_SUPPORT}.py": "\n\n\n".join(parts) + "\n"}
-    return {name: text.encode() for name, text in found.items()}
+    functions = "\n".join(f"{name} = {code}" for code, name in writer.functions.items())
+    paragraphs = [_SUPPORT_IMPORTS, support.snippet("upstream_run"), support.snippet("notify"), functions]
+    texts["load_dags.py"] = _LOADER
+    texts[f"{_SUPPORT}.py"] = "\n\n\n".join(paragraphs) + "\n"
+    return {name: text.encode() for name, text in texts.items()}
 
 
 class _Writer:
     def __init__(self, *, is_airflow_2: bool) -> None:
         self.is_airflow_2 = is_airflow_2
+        # By its source, the name of each function in the support module.
         self.functions: dict[str, str] = {}
 
     def function(self, code: str) -> str:
-        return f"{_SUPPORT}.{self.functions.setdefault(code, f'function_{len(self.functions) + 1}')}"
+        """The import path under which the support module has this function."""
+        name = self.functions.setdefault(code, f"function_{len(self.functions) + 1}")
+        return f"{_SUPPORT}.{name}"
 
     def value(self, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -64,72 +63,44 @@ class _Writer:
         if isinstance(value, datetime):
             return {"__type__": "pendulum.datetime", "__args__": list(value.timetuple()[:6]), "tz": str(value.tzinfo)}
         if isinstance(value, UpstreamRun):
-            return self.function(airflow.upstream_run(value))
+            return self.function(support.upstream_run_call(value))
         if isinstance(value, Imported):
             return value.path
+        if isinstance(value, Constructed):
+            return {"__type__": value.path, **self.value(value.keywords)}
+        # YAML's safe dumper refuses a subclass of str.
         return str(value) if isinstance(value, str) else value
 
     def dag(self, dag: Dag) -> Any:
-        schedule: Any = dag.schedule.cadence
-        if isinstance(schedule, timedelta):
-            schedule = {"__type__": "airflow.timetables.interval.DeltaDataIntervalTimetable", "__args__": [schedule]}
-        elif schedule not in (None, ONCE):
-            schedule = {
-                "__type__": "airflow.timetables.interval.CronDataIntervalTimetable",
-                "__args__": [schedule, dag.schedule.zone],
-            }
-        dates = {"start_date": dag.schedule.start} | ({"end_date": dag.schedule.end} if dag.schedule.end else {})
+        values = {"schedule": _schedule(dag.schedule), "start_date": dag.schedule.start}
+        if dag.schedule.end:
+            values["end_date"] = dag.schedule.end
         defaults = dict(dag.default_args)
         if dag.failure_handlers:
-            defaults["on_failure_callback"] = self.function(
-                f"partial(notify, handlers={inline(airflow.handler_table(dag))})"
-            )
-        tasks = {
-            task.id: self.task(dag, task) | ({"dependencies": task.upstream} if task.upstream else {})
-            for task in dag.tasks
-        }
-        return self.value(
-            {
-                "schedule": schedule,
-                **dates,
-                "catchup": dag.schedule.catchup,
-                **dag.arguments,
-                "default_args": defaults,
-                "tasks": tasks,
-            }
-        )
+            handlers = inline(support.handler_table(dag))
+            defaults["on_failure_callback"] = self.function(f"partial(notify, handlers={handlers})")
+        tasks = {task.id: self.task(dag, task) for task in dag.tasks}
+        values |= {"catchup": dag.schedule.catchup, **dag.arguments, "default_args": defaults, "tasks": tasks}
+        return self.value(values)
 
     def task(self, dag: Dag, task: Task) -> dict[str, Any]:
         operator, arguments = task.operator, dict(task.arguments)
-        command = [*map(only_airflow, task.program), *map(literal, task.selection)]
-        if operator == ENGINE and isinstance(dag.runner, Pods):
-            pod = airflow.pod_table({**airflow.pod_arguments(dag, dag.runner), **task.pod})
-            secrets = [
-                {"__type__": "airflow.providers.cncf.kubernetes.secret.Secret", **secret}
-                for secret in pod.pop("secrets", ())
-            ]
-            operator, arguments = (
-                _POD_OPERATOR,
-                pod | {"image": only_airflow(dag.runner.image), "cmds": command, "secrets": secrets} | arguments,
-            )
-        elif operator == ENGINE and isinstance(dag.runner, Worker):
-            # In the environment, what Airflow fills in stays text to the shell.
-            filled = {
-                f"DAGSHIP_ARGUMENT_{index}": part for index, part in enumerate(command) if "{{" in part or "$" in part
-            }
-            words = [
-                f'"$DAGSHIP_ARGUMENT_{index}"' if f"DAGSHIP_ARGUMENT_{index}" in filled else shlex.quote(part)
-                for index, part in enumerate(command)
-            ]
-            env = map_text(dict(dag.runner.envs), only_airflow) | filled
-            operator = "airflow.operators.bash.BashOperator"
-            arguments |= {
-                "bash_command": " ".join(words) + " ",
-                "cwd": dag.runner.folder,
-                "env": env,
-                "append_env": True,
-            }
+        if task.runs_engine and dag.runner:
+            operator, arguments = dag.runner.as_operator(dag, task)
         name, modules = operators.homes(operator)
         if (known := operators.arguments(name, modules)) is not None:
             arguments = {key: value for key, value in arguments.items() if key in known}
-        return {"operator": f"{modules[-1 if self.is_airflow_2 else 0]}.{name}", **arguments}
+        if task.upstream:
+            arguments["dependencies"] = task.upstream
+        module = modules[-1] if self.is_airflow_2 else modules[0]
+        return {"operator": f"{module}.{name}", **arguments}
+
+
+def _schedule(schedule: Schedule) -> Any:
+    timetable = schedule.timetable
+    if timetable is None:
+        return schedule.cadence
+    return {
+        "__type__": f"airflow.timetables.interval.{timetable.name}",
+        "__args__": [timetable.argument, *timetable.options.values()],
+    }

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from dagship.config.tree import free
-from dagship.graph.model import ENGINE, Dag, Task
+from dagship.graph.model import Dag, Task
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -36,7 +36,7 @@ def _values(dag: Dag, task: Task) -> dict[str, Any]:
         **(free(task.values) if task.values else task.arguments),
         "dependencies": list(task.upstream),
     }
-    if task.operator == ENGINE:
+    if task.runs_engine:
         values |= {"operator": dag.engine, "command": list(task.command), "nodes": list(task.nodes)}
     elif task.values and "operator" not in task.values:
         values |= task.arguments

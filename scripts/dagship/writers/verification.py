@@ -9,7 +9,7 @@ from dagship.config.execution import Kubernetes
 from dagship.config.settings import Settings
 from dagship.config.tree import Map, leaves
 from dagship.errors import Problem, Where, slip, some
-from dagship.graph.model import ENGINE, Dag
+from dagship.graph.model import Dag
 
 # The keys that are meant for a pod, though an older provider may not take them.
 _POD_KEYS = Kubernetes.passes | Kubernetes.model_fields.keys()
@@ -58,7 +58,7 @@ def _faults(seen: Any, dags: Sequence[Dag], settings: Settings) -> Iterator[Prob
         of_file = by_file.get(loaded["file"]) or Where(settings.root / "dags" / loaded["file"])
         for task_id, message, clue in loaded["faults"]:
             task = tasks.get((dag_id, task_id))
-            if task and task.operator == ENGINE and clue is not None and (where := _in_config(settings, str(clue))):
+            if task and task.runs_engine and clue is not None and (where := _in_config(settings, str(clue))):
                 yield Problem(message, where, _UPGRADE if message.startswith("KubernetesPodOperator takes no") else "")
             else:
                 name = f"{dag_id} / {task_id}" if task_id else dag_id

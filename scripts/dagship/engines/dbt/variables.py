@@ -81,7 +81,7 @@ def for_running(settings: Settings, profile: Profile, used: Iterable[str], day: 
 def for_parsing(settings: Settings, profile: Profile, used: Iterable[str]) -> dict[str, str]:
     """What a task will see, with a stand-in for every secret. `used` names what the project's files read."""
     machine = {name: value for name, value in os.environ.items() if not name.startswith("DBT_ENV_CUSTOM_ENV_")}
-    if settings.in_pods and not settings.is_local:
+    if settings.runs_from_image and not settings.is_local:
         named = {name for name, *_ in profile.variables()}
         machine = {name: value for name, value in machine.items() if name in named or _MACHINE.fullmatch(name)}
     env = _without_secrets(settings, profile, used, machine)

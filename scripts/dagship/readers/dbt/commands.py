@@ -45,7 +45,7 @@ def programs(
 
 
 def _executable(settings: Settings, place: Place) -> list[str]:
-    script = None if settings.in_pods else settings.section("bash", Bash).execution_script
+    script = None if settings.runs_from_image else settings.section("bash", Bash).execution_script
     if script := script or settings.execution.execution_script:
         return shlex.split(script)
     sections = (settings.cosmos.operator_args, settings.cosmos.execution_config)

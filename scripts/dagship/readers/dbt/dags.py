@@ -1,124 +1,124 @@
 """The DAGs of a dbt project: one for all of it, or one for each selection."""
 
-import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from dagship import log, order
+from dagship import log, order, runners
 from dagship.config.airflow import SelectedDag
 from dagship.config.settings import Settings
-from dagship.engines.dbt import naming, runtime
-from dagship.engines.dbt.engine import DbtEngine
 from dagship.engines.dbt.manifest import Manifest
 from dagship.errors import BadInput, Where, count, nearest, some
 from dagship.graph import waits
-from dagship.graph.model import Dag, Pods, Worker
-from dagship.readers import engine_dag, ingestion, pods
+from dagship.graph.model import Dag
+from dagship.readers import engine_dag, ingestion
 from dagship.readers.dbt import commands, lineage, upstream_projects
 from dagship.readers.dbt.tasks import DbtTasks
 from dagship.readers.piece import Piece
 
 
-def read(
-    settings: Settings, manifest: Manifest, engine: DbtEngine | None, image: str | None, *, has_dbt: bool
-) -> Piece:
-    where = engine.project.tree.where if engine else Where(settings.root / "manifest.json", 0)
-    if not any(node.is_built for node in manifest.nodes.values()):
-        raise BadInput("the manifest has no model, seed or snapshot", where, "Check model-paths, and what is enabled.")
-    if not has_dbt:
-        naming.check(manifest, engine.project if engine else None, None, settings)
-    place = _place(settings, engine, has_dbt)
-    runner = Pods(image, pods.arguments(settings)) if image else Worker(place.folder, settings.task_envs)
-    programs = commands.programs(settings, place, manifest.dbt_version, engine.project.flags if engine else {})
+@dataclass(frozen=True, kw_only=True)
+class Compiled:
+    """What dbt has made of a project."""
+
+    manifest: Manifest
+    # The file that a DAG names as its source.
+    where: Where
+    place: commands.Place
+    # `flags` of dbt_project.yml.
+    flags: Mapping[str, Any]
+    # dbt's answer to each of `selectors`.
+    selected: Mapping[int, set[str]]
+
+
+def selectors(settings: Settings) -> dict[int, tuple[Sequence[str], Where]]:
+    """By its position, the arguments of `dbt ls` for each entry of `dags` that selects a part of the project."""
+    questions: dict[int, tuple[Sequence[str], Where]] = {}
+    for index, entry in enumerate(settings.airflow.dags):
+        where = settings.where("airflow", "dags", index)
+        if entry.selector and (entry.select or entry.exclude):
+            raise BadInput("dbt ignores select and exclude beside a selector", where, "Keep one or the other.")
+        arguments = []
+        if entry.selector:
+            arguments += ["--selector", entry.selector]
+        if entry.select:
+            arguments += ["--select", *entry.select]
+        if entry.exclude:
+            arguments += ["--exclude", *entry.exclude]
+        if arguments:
+            questions[index] = (arguments, where)
+    return questions
+
+
+def read(settings: Settings, compiled: Compiled, image: str | None) -> Piece:
+    manifest = compiled.manifest
+    runner = runners.choose(settings, image, compiled.place.folder)
+    programs = commands.programs(settings, compiled.place, manifest.dbt_version, compiled.flags)
     reader = DbtTasks(settings, manifest, programs)
     syncs = ingestion.read(settings)
+    # For each source, the tasks outside dbt that must end before it is read.
     loaded_by = reader.sources_loaded_by(syncs.last_task)
     upstream = upstream_projects.find(manifest) if settings.airflow.enable_project_dependencies else {}
-    for key, wait in upstream.items():
-        loaded_by.setdefault(key, []).append(waits.sensor_id(*wait))
+    for source, wait in upstream.items():
+        loaded_by.setdefault(source, []).append(waits.sensor_id(*wait))
+    loads = order.invert(loaded_by)
     _check_save_points(settings, manifest)
 
+    # A DuckDB file takes one writer at a time.
+    defaults = {"max_active_tasks": 1} if manifest.metadata.adapter_type == "duckdb" else {}
     dags = []
-    for selected, chosen in _selections(settings, reader, engine):
-        tasks = syncs.before(
-            reader.build(chosen, loaded_by), placed={name for names in loaded_by.values() for name in names}
+    for entry, chosen in _nodes_of_each_dag(settings, reader, compiled.selected):
+        dag = engine_dag.assemble(
+            settings,
+            entry,
+            name=manifest.project,
+            where=compiled.where,
+            tasks=syncs.before(reader.build(chosen, loaded_by), placed=set(loads)),
+            runner=runner,
+            defaults=defaults,
+            engine="dbt",
         )
-        # A DuckDB file takes one writer at a time.
-        defaults = {"max_active_tasks": 1} if manifest.metadata.adapter_type == "duckdb" else {}
-        dag = engine_dag.assemble(settings, selected, manifest.project, where, tasks, runner, defaults, "dbt")
         dags.append(upstream_projects.with_sensors(dag, manifest, upstream) if upstream else dag)
     _warn(settings, manifest, dags)
-    loads: dict[str, list[str]] = {}
-    for key, names in loaded_by.items():
-        for name in names:
-            loads.setdefault(name, []).append(key)
     return Piece(dags, partial(lineage.items, manifest), loads)
 
 
-def _place(settings: Settings, engine: DbtEngine | None, has_dbt: bool) -> commands.Place:
-    """Without dbt, as for a given manifest, the project may have no usable profile either."""
-    profile = None
-    if engine and (has_dbt or settings.dbt.target_type):
-        profile = engine.compiler.profile
-    executable = "dbt"
-    if settings.in_pods:
-        project_dir, profile_dir = runtime.folders(settings)
-    elif settings.dbt.project_dir_path:
-        project_dir, profile_dir = (
-            settings.dbt.project_dir_path,
-            settings.dbt.profile_dir_path or settings.dbt.project_dir_path,
-        )
-    else:
-        project_dir = profile_dir = str(settings.root)
-        executable = engine.compiler.program if engine and has_dbt else shutil.which("dbt") or "dbt"
-        if profile and profile.is_own_file:
-            profile_dir = str(profile.tree.where.path.parent)
-        elif profile:
-            profile_dir = runtime.worker_profile_dir(settings, profile)
-        profile_dir = settings.dbt.profile_dir_path or profile_dir
-    target = profile.target if profile else settings.dbt.target
-    return commands.Place(executable, project_dir, runtime.target_arguments(settings, target, project_dir, profile_dir))
-
-
-def _selections(
-    settings: Settings, reader: DbtTasks, engine: DbtEngine | None
+def _nodes_of_each_dag(
+    settings: Settings, reader: DbtTasks, selected: Mapping[int, set[str]]
 ) -> list[tuple[SelectedDag | None, Collection[str]]]:
-    nodes = reader.manifest.nodes
-    if not settings.airflow.dags:
+    entries, nodes = settings.airflow.dags, reader.manifest.nodes
+    if not entries:
         return [(None, nodes)]
-    chosen = _ask_dbt(settings, engine, nodes)
+    selections = []
+    for index, entry in enumerate(entries):
+        selections.append(set(selected.get(index, nodes)))
+        if not selections[-1]:
+            where = settings.where("airflow", "dags", index)
+            raise BadInput(f'the DAG "{entry.dag_id}" selects nothing', where, "Try the selection with `dbt ls`.")
+    _share_out_tests(reader, selections)
+    return list(zip(entries, selections, strict=True))
+
+
+def _share_out_tests(reader: DbtTasks, selections: Sequence[set[str]]) -> None:
+    """A test that several DAGs select stays in those that build all its parents.
+
+    If no DAG does, it runs once, in the DAG that builds the last of them.
+    """
+    nodes = reader.manifest.nodes
     rank = {key: index for index, key in enumerate(order.parents_first(reader.parents))}
     for key, node in nodes.items():
-        if node.is_test and len(holders := [keys for keys in chosen if key in keys]) > 1:
-            # A test that spans DAGs runs once, with the last of its parents.
-            parents = sorted((parent for parent in reader.parents[key] if nodes[parent].is_built), key=rank.__getitem__)
-            keep = [keys for keys in holders if parents and keys.issuperset(parents)]
-            keep = keep or [max(holders, key=lambda keys: [parent in keys for parent in reversed(parents)])]
-            for keys in holders:
-                if not any(keys is kept for kept in keep):
-                    keys.remove(key)
-    return list(zip(settings.airflow.dags, chosen, strict=True))
-
-
-def _ask_dbt(settings: Settings, engine: DbtEngine | None, known: Collection[str]) -> list[set[str]]:
-    dags, wanted = settings.airflow.dags, {}
-    for index, selected in enumerate(dags):
-        where = settings.where("airflow", "dags", index)
-        arguments = ["--select", *selected.select] if selected.select else []
-        arguments += ["--exclude", *selected.exclude] if selected.exclude else []
-        if selected.selector and arguments:
-            raise BadInput("dbt ignores select and exclude beside a selector", where, "Keep one or the other.")
-        if arguments or selected.selector:
-            wanted[index] = (arguments or ["--selector", str(selected.selector)], where)
-            if engine is None:
-                fix = "Run this in the project's folder."
-                raise BadInput("selectors need dbt and the project, not only a manifest", where, fix)
-    answers = engine.compiler.selections(list(wanted.values())) if engine and wanted else []
-    found = dict(zip(wanted, answers, strict=True))
-    for index in (index for index, keys in found.items() if not keys):
-        message = f'the DAG "{dags[index].dag_id}" selects nothing'
-        raise BadInput(message, wanted[index][1], "Try the selection with `dbt ls`.")
-    return [found.get(index) or set(known) for index in range(len(dags))]
+        holders = [selection for selection in selections if key in selection] if node.is_test else []
+        if len(holders) < 2:
+            continue
+        parents = [parent for parent in reader.parents[key] if nodes[parent].is_built]
+        parents.sort(key=rank.__getitem__, reverse=True)
+        keepers = [selection for selection in holders if parents and selection.issuperset(parents)]
+        if not keepers:
+            keepers = [max(holders, key=lambda selection: [parent in selection for parent in parents])]
+        for selection in holders:
+            if not any(selection is keeper for keeper in keepers):
+                selection.remove(key)
 
 
 def _check_save_points(settings: Settings, manifest: Manifest) -> None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from dagship import log
+from dagship.config import pod_arguments
 from dagship.config.dbt import NodeMeta
 from dagship.config.settings import Settings
 from dagship.config.tree import Map
@@ -12,7 +13,6 @@ from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.engines.dbt.selection import Selectors
 from dagship.errors import BadInput, Problem, collect, nearest
 from dagship.graph.model import EMPTY, ENGINE, NOTHING, Task
-from dagship.readers import pods
 from dagship.readers.dbt import edges
 from dagship.readers.dbt.units import Unit, Units
 
@@ -99,7 +99,16 @@ class DbtTasks:
             raise BadInput(f'the command of "{unit.id}" is too long for a pod', where, "Use task_per: model or folder.")
         arguments, pod = self._own_settings(unit) if self._meta and unit.kind != "test" else (NOTHING, NOTHING)
         return Task(
-            unit.id, ENGINE, upstream, arguments, where, unit.group, self.programs[unit.kind], selection, nodes, pod
+            id=unit.id,
+            operator=ENGINE,
+            upstream=upstream,
+            arguments=arguments,
+            where=where,
+            group=unit.group,
+            program=self.programs[unit.kind],
+            selection=selection,
+            nodes=nodes,
+            pod=pod,
         )
 
     def _own_settings(self, unit: Unit) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
@@ -111,7 +120,7 @@ class DbtTasks:
             where = self.manifest.where(subjects[metas.index(meta)])
             log.warn(f'meta.dagship has no effect: the nodes of the task "{unit.id}" do not all have the same', where)
             return NOTHING, NOTHING
-        pod = pods.with_resources(self.settings, meta.resources) if meta.resources else NOTHING
+        pod = pod_arguments.with_resources(self.settings, meta.resources) if meta.resources else NOTHING
         return meta.given("resources", "airbyte", "dry_run"), pod
 
 

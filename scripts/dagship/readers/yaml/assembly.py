@@ -11,7 +11,7 @@ from dagship.errors import BadInput, CheckFailed, Problem, collect
 from dagship.graph import decorators, linking, references, rules
 from dagship.graph.drafts import Draft, Folder, Index
 from dagship.graph.lineage import Item
-from dagship.graph.model import ENGINE, Dag
+from dagship.graph.model import Dag
 from dagship.readers.yaml import jobs, task_files, tree
 
 
@@ -58,7 +58,7 @@ class YamlDags:
         for task in dag.tasks:
             where = task.where or dag.where
             values: dict[str, Any] = {"operator": task.operator, **task.arguments, "dependencies": list(task.upstream)}
-            if task.operator == ENGINE:
+            if task.runs_engine:
                 first = described.get(task.nodes[0])
                 values |= {**(first.config if first else {}), "operator": dag.engine, "nodes": list(task.nodes)}
             folder.nodes.append(Draft(task.id, folder, where, Map.of(values, where), task=task))

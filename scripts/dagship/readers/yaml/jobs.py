@@ -158,13 +158,12 @@ def _dag(
     relative = {key: date.text for key, date in dates.items() if isinstance(date, Relative)}
     sensors = config.sensors.given() if config.sensors else {}
     return Dag(
-        name,
-        where,
-        schedule,
-        (),
-        arguments,
-        default_args,
-        handlers,
+        id=name,
+        where=where,
+        schedule=schedule,
+        arguments=arguments,
+        default_args=default_args,
+        failure_handlers=handlers,
         path=f"{FOLDER}/{name}",
         sensors=sensors,
         relative_dates=relative,

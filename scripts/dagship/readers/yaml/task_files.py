@@ -24,7 +24,7 @@ def default_arguments(defaults: Map, zone: str) -> dict[str, Any]:
 
 def stand_in(dag_id: str, path: str, where: Where) -> Dag:
     """For a DAG whose settings have a mistake, so that what depends on it is no second error."""
-    return Dag(dag_id, where, schedules.take({}, {}, where), (), path=path)
+    return Dag(id=dag_id, where=where, schedule=schedules.take({}, {}, where), path=path)
 
 
 def add(folder: Folder, name: str, file: Path, data: Map | None, problems: list[Problem]) -> Draft:

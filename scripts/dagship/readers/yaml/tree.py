@@ -91,13 +91,12 @@ def _folder(settings: Settings, path: str, metadata: dict[str, Map], problems: l
         schedule = schedules.take(arguments, default_args, merged.at.get("catchup", where))
         sensors = read.sensors.given() if read.sensors else {}
         dag = Dag(
-            dag_id,
-            where,
-            schedule,
-            (),
-            arguments,
-            default_args,
-            engine_dag.handlers(handlers),
+            id=dag_id,
+            where=where,
+            schedule=schedule,
+            arguments=arguments,
+            default_args=default_args,
+            failure_handlers=engine_dag.handlers(handlers),
             path=path,
             sensors=sensors,
         )

@@ -1,16 +1,15 @@
 """The releases that a review is compared with."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import pairwise
-from zoneinfo import ZoneInfo
 
 from dagship import log
 from dagship.config.airflow import Airflow, DagSettings
-from dagship.config.times import ONCE
 from dagship.delivery.releases.record import Record, Release, UnusableArchive
 from dagship.engines import baseline
-from dagship.stages.project import Project
+from dagship.graph import schedules
+from dagship.project import Project
 
 
 @dataclass(frozen=True)
@@ -69,14 +68,8 @@ def _start_of_last_whole_run(airflow: Airflow, now: datetime) -> datetime | None
     for dag in dags:
         cadence = (dag if "schedule" in dag.model_fields_set else shared).schedule
         zone = (dag if "timezone" in dag.model_fields_set else shared).timezone
-        if cadence is None or cadence == ONCE:
+        start = schedules.of(cadence, zone, now).last_whole_run(now)
+        if start is None:
             return None
-        if isinstance(cadence, timedelta):
-            starts.append(now - 2 * cadence)
-        else:
-            from croniter import croniter
-
-            ticks = croniter(cadence, now.astimezone(ZoneInfo(zone)))
-            ticks.get_prev(datetime)
-            starts.append(ticks.get_prev(datetime))
+        starts.append(start)
     return min(starts)

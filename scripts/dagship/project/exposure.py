@@ -5,39 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from dagship import files
-from dagship.config import shipped_secrets, typed_secrets
+from dagship.config import typed_secrets
 from dagship.config.typed_secrets import TypedOut
 from dagship.errors import Problem, Where
 from dagship.graph.model import Dag
+from dagship.project import Project, image_choice
 from dagship.readers import handwritten
-from dagship.stages import image_choice
-from dagship.stages.project import Project
 
 _PLACE = "the DAG"
 _FIX = 'Use an Airflow connection, or write "{{ var.value.NAME }}" in a templated argument.'
 
 
 def in_engine_files(project: Project) -> list[Problem]:
-    if project.is_dbt:
-        from dagship.engines.dbt.project import DbtProject
+    return project.plugin.exposed_in_files() if project.plugin else []
 
-        return DbtProject.read(project.root).typed_out_secrets()
-    if not project.has_engine:
+
+def in_login(project: Project) -> list[Problem]:
+    if project.plugin is None:
         return []
-    from dagship.engines.dataform.engine import DataformEngine
-
-    assert isinstance(project.engine, DataformEngine)
-    return shipped_secrets.in_dataform(project.settings, project.engine.project.sources)
-
-
-def in_profile(project: Project) -> list[Problem]:
-    """A worker reads a profiles.yml of its own, so the project's matters only where an image takes it."""
-    if not project.is_dbt or not (project.settings.dbt.target_type or image_choice.is_ours_to_build(project)):
-        return []
-    from dagship.engines.dbt import profile
-    from dagship.engines.dbt.project import DbtProject
-
-    return profile.read(project.settings, DbtProject.read(project.root)).exposed(project.settings)
+    return project.plugin.exposed_in_login(is_in_image=image_choice.is_ours_to_build(project))
 
 
 def in_image_files(project: Project) -> list[Problem]:

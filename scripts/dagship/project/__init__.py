@@ -1,4 +1,7 @@
-"""One project in one environment, as every stage starts from it."""
+"""One project in one environment, as every stage starts from it.
+
+The other modules of this package hold the work on a project that several stages share.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,30 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dagship import log
-from dagship.config import describe
+from dagship.config import describe, engine_files
 from dagship.config import settings as config
 from dagship.config.settings import Settings
 from dagship.errors import BadInput, Problem, Refused, Where
 from dagship.forge import job
 from dagship.graph import ids
+from dagship.project import engines
 
 if TYPE_CHECKING:
     from dagship.delivery.git import Commit
     from dagship.delivery.releases.site import Site
     from dagship.engines.base import Engine
-    from dagship.engines.report import Report
     from dagship.engines.review import Review
-
-
-@dataclass(frozen=True)
-class Outcome:
-    detail: str
-    is_skipped: bool = False
-    report: "Report | None" = None
-
-
-def skipped(reason: str) -> Outcome:
-    return Outcome(reason, is_skipped=True)
 
 
 @dataclass(frozen=True)
@@ -55,18 +47,8 @@ class Project:
         return self.settings.build
 
     @property
-    def _dataform_file(self) -> Path | None:
-        return next(
-            (path for name in ("workflow_settings.yaml", "dataform.json") if (path := self.root / name).is_file()), None
-        )
-
-    @property
-    def is_dbt(self) -> bool:
-        return (self.root / "dbt_project.yml").is_file()
-
-    @property
     def has_engine(self) -> bool:
-        return self.is_dbt or bool(self._dataform_file)
+        return engine_files.detect(self.root) is not None
 
     @property
     def has_project(self) -> bool:
@@ -74,15 +56,15 @@ class Project:
         return self.has_engine or any((self.root / name).exists() for name in ("dags", "jobs", "config"))
 
     @cached_property
+    def plugin(self) -> engines.Plugin | None:
+        """The engine's entry in the table of engines."""
+        return engines.open_project(self.settings)
+
+    @property
     def engine(self) -> "Engine | None":
-        if self.is_dbt:
-            from dagship.engines.dbt.engine import DbtEngine
-
-            return DbtEngine(self.settings)
-        if file := self._dataform_file:
-            from dagship.engines.dataform.engine import DataformEngine
-
-            return DataformEngine(self.settings, file)
+        """None for a project of YAML DAGs alone."""
+        if self.plugin:
+            return self.plugin.engine
         if self.settings.dbt.target_type or not self.has_project:
             fix = "Check --project-dir, or start a project with `dagship init`."
             raise BadInput("there is no dbt or Dataform project here", Where(self.root / "dbt_project.yml", 0), fix)
@@ -125,7 +107,7 @@ class Project:
 
     def _builds_any_of(self, names: Collection[str]) -> bool:
         from dagship.delivery.releases import dag_ids
-        from dagship.stages import graph, image_choice
+        from dagship.project import graph, image_choice
 
         image = image_choice.choose(self, None)
         built = graph.read(self, image.text if image else None)

@@ -21,7 +21,8 @@ def task_defaults(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in settings.k8s.given().items() if key in _TASK_KEYS}
 
 
-def arguments(settings: Settings) -> dict[str, Any]:
+def shared(settings: Settings) -> dict[str, Any]:
+    """The arguments that every task's pod gets."""
     k8s = settings.k8s
     given = k8s.given(*_TASK_KEYS, "envs", "resources", "tolerations", "node_selector", "pod_template_dict")
     if (delete := given.pop("is_delete_operator_pod", None)) is not None:

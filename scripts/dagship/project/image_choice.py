@@ -8,7 +8,7 @@ from dagship.config.jinja import AIRFLOW_EXPRESSION
 from dagship.delivery.images.job import Job
 from dagship.delivery.images.reference import Reference
 from dagship.errors import BadInput, Refused, ServiceFailed
-from dagship.stages.project import Project
+from dagship.project import Project
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def choose(project: Project, given: str | None, *, has_engine: bool = True) -> C
         if settings.execution.type == "bash":
             raise BadInput("--image has no use where tasks run on the worker", settings.where("execution_env", "type"))
         return Choice(given, Reference.parse(given))
-    if not settings.in_pods:
+    if not settings.runs_from_image:
         return None
     repository, tag = str(settings.image.repository), settings.image.tag
     if AIRFLOW_EXPRESSION.search(repository + tag):

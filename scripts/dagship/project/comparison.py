@@ -5,19 +5,17 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dagship import files, log, secrets
+from dagship import files, log
 from dagship.delivery.airbyte import changes, wanted
-from dagship.delivery.releases import guards, outline, plan, record
+from dagship.delivery.releases import guards, outline
 from dagship.delivery.releases.plan import ImageChange, Plan
 from dagship.delivery.releases.record import Outline, Release, UnusableArchive
 from dagship.delivery.releases.survey import FileChanges, Survey
 from dagship.errors import Problem, Where
 from dagship.graph import needs
-from dagship.graph.model import Worker
+from dagship.project import Project, behind, connections, image_choice, publications, uncommitted
+from dagship.project.graph import Graph
 from dagship.readers import handwritten
-from dagship.stages import behind, connections, dags, image_choice, publish, uncommitted
-from dagship.stages.graph import Graph
-from dagship.stages.project import Project
 
 if TYPE_CHECKING:
     from dagship.delivery.airbyte.upsert import Upsert
@@ -165,7 +163,7 @@ class Comparison:
     def _unreachable_project(self) -> list[Problem]:
         """Tasks on the worker need the project itself, and a deploy brings only DAG files."""
         project, settings = self.project, self.project.settings
-        if not any(isinstance(dag.runner, Worker) for dag in self.graph.dags):
+        if all(dag.runner.has_project for dag in self.graph.dags if dag.runner):
             return []
         where = settings.where("execution_env", "type")
         fix = "Set an image in execution_env.yml, or say where the worker has the project: project_dir_path and profile_dir_path."
@@ -189,8 +187,8 @@ class Comparison:
         """A merge request is not refused for being behind, since it is its merge that deploys."""
         return behind.missing_commit(self.project, self.survey.state.record) if self.project.job.is_unreviewed else None
 
-    def show(self) -> Plan:
-        """Print the plan, and write it and the build that it describes."""
+    @cached_property
+    def plan(self) -> Plan:
         site, live, engine = self.survey.site, self.live, self.project.engine
         before = self.outline if not self.is_new_release else Outline()
         if live and self.is_new_release:
@@ -199,7 +197,7 @@ class Comparison:
             except UnusableArchive as error:
                 log.warn(f"{error}, so every DAG is shown as new")
         needed = needs.of(self.graph.dags, self.graph.handwritten)
-        shown = Plan(
+        return Plan(
             project=site.project,
             env=site.env,
             dags_path=site.dags.url,
@@ -217,13 +215,8 @@ class Comparison:
             files=self.files,
             engine_changed=bool(live and engine and engine.fingerprint() != live.engine),
             needs={kind: list(names) for kind, names in asdict(needed).items()},
-            publications=list(publish.configured(self.project.settings).values()),
+            publications=list(publications.configured(self.project.settings).values()),
             refusals=[problem.message for problem in self.refusals],
             repairs_archive=self.repairs_archive,
             missing_commit=self._commit_missing_from_branch,
         )
-        dags.write(self.graph, self.content)
-        files.write(self.project.build / "plan.json", secrets.mask(record.encode(shown).decode()))
-        files.write(self.project.build / "plan.md", secrets.mask(plan.as_markdown(shown)))
-        log.say(plan.as_text(shown))
-        return shown

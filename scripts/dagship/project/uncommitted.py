@@ -7,12 +7,11 @@ from pathlib import Path
 from dagship import files
 from dagship.delivery import git
 from dagship.errors import Problem, some
-from dagship.stages.project import Project
+from dagship.project import Project
 
 # What dagship, the engines and their package managers write into a project, at its top or at any depth.
 _GENERATED_AT_TOP = ("build", "target", "logs", "dbt_packages", "package-lock.yml", ".dagship")
 _GENERATED_ANYWHERE = {"node_modules", "__pycache__", ".user.yml"}
-_DBT_OUTPUT_KEYS = ("target-path", "log-path", "packages-install-path")
 _DUCKDB_SUFFIXES = (".duckdb", ".wal")
 # Inputs at the project's top, beside those that the engine lists. A profiles.yml is often kept out of git on purpose.
 _TOP_INPUTS = "Dockerfile packages.yml dependencies.yml workflow_settings.yaml dataform.json package.json".split()
@@ -28,7 +27,9 @@ def changes(project: Project) -> list[str]:
         return []
     inputs = {os.path.relpath(os.path.realpath(root / name), root) for name in set(_inputs(project)) - tracked}
     edited = git.edited(root) if project.commit else tracked
-    generated = [*_GENERATED_AT_TOP, *_dbt_output(project)]
+    generated = list(_GENERATED_AT_TOP)
+    if project.plugin:
+        generated += project.plugin.output_folders()
     return sorted(name for name in edited | (inputs - tracked) if not _is_generated(root, name, generated))
 
 
@@ -56,37 +57,12 @@ def _inputs(project: Project) -> Iterator[str]:
         for name, _ in files.walk(root / folder, root):
             if "/." not in f"/{name}".removesuffix(".airflowignore"):
                 yield f"{folder}/{name}"
-    yield from _engine_inputs(project)
+    if project.plugin:
+        yield from project.plugin.input_files()
     if settings.image.include:
         from pathspec import GitIgnoreSpec
 
         yield from map(str, GitIgnoreSpec.from_lines(settings.image.include).match_files(git.untracked(root)))
-
-
-def _engine_inputs(project: Project) -> Iterator[str]:
-    if project.is_dbt:
-        from dagship.engines.dbt.project import PROJECT_FILE, DbtProject
-
-        dbt = DbtProject.read(project.root)
-        yield from dbt.sources()
-        for package in dbt.declared_packages():
-            folder = (project.root / str(package.get("local", ""))).resolve()
-            if project.root in folder.parents and (folder / PROJECT_FILE).is_file():
-                yield from (f"{folder.relative_to(project.root)}/{name}" for name in DbtProject.read(folder).sources())
-    elif project.has_engine:
-        from dagship.engines.dataform.engine import DataformEngine
-
-        assert isinstance(project.engine, DataformEngine)
-        yield from project.engine.project.sources
-
-
-def _dbt_output(project: Project) -> list[str]:
-    if not project.is_dbt:
-        return []
-    from dagship.engines.dbt.project import DbtProject
-
-    dbt = DbtProject.read(project.root)
-    return [os.path.normpath(str(folder)) for key in _DBT_OUTPUT_KEYS if (folder := dbt.get(key))]
 
 
 def _is_generated(root: Path, name: str, generated_at_top: Sequence[str]) -> bool:

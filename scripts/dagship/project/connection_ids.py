@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from dagship import files
-from dagship.stages.project import Project
+from dagship.project import Project
 
 _FILE = "connections.json"
 

@@ -11,11 +11,10 @@ from dagship import log
 from dagship.config import shipped_secrets
 from dagship.errors import BadInput, Problem, Refused, Where, collect, some
 from dagship.graph import checks, connections, live_dates
-from dagship.graph.model import Dag, Pods
+from dagship.graph.model import Dag
+from dagship.project import Project, connection_ids, exposure, image_choice
 from dagship.readers import engine_dag, handwritten, ingestion
 from dagship.readers.piece import Piece
-from dagship.stages import exposure
-from dagship.stages.project import Project
 from dagship.writers import airflow
 
 if TYPE_CHECKING:
@@ -39,10 +38,7 @@ class Graph:
         return replace(self, dags=live_dates.keep(self.dags, live))
 
     def with_image(self, image: str) -> "Graph":
-        dags = [
-            replace(dag, runner=Pods(image, dag.runner.arguments)) if isinstance(dag.runner, Pods) else dag
-            for dag in self.dags
-        ]
+        dags = [replace(dag, runner=dag.runner and dag.runner.with_image(image)) for dag in self.dags]
         return replace(self, dags=dags)
 
     def files(self) -> dict[str, bytes]:
@@ -77,12 +73,21 @@ def read(project: Project, image: str | None, manifest: Path | None = None) -> G
     return Graph(project, dags, shipped, piece)
 
 
+def current(project: Project, manifest: Path | None = None, image: str | None = None) -> Graph:
+    """The graph with the image and ids that earlier stages recorded."""
+    choice = image_choice.choose(project, image, has_engine=manifest is None)
+    built = read(project, choice.text if choice else None, manifest)
+    if not built.dags and not built.handwritten:
+        raise BadInput("the project has no DAG", fix="Add one under dags/ or jobs/.")
+    return built.with_ids(connection_ids.recorded(project))
+
+
 def _refuse_typed_out_secrets(project: Project, *, has_engine: bool) -> None:
     problems = shipped_secrets.in_settings(project.settings)
     # A mistake in these files is reported with the others, when the engine reads them.
     with suppress(BadInput):
         if has_engine:
-            problems += exposure.in_profile(project)
+            problems += exposure.in_login(project)
     Refused.raise_all(problems)
 
 
@@ -120,29 +125,15 @@ def read_yaml(project: Project) -> "YamlDags | None":
 
 def _engine_piece(project: Project, image: str | None, manifest: Path | None) -> Piece:
     settings = project.settings
-    if not (manifest or project.engine):
-        syncs = ingestion.read(settings).before([])
-        return Piece(
-            [engine_dag.assemble(settings, None, project.name, settings.where("airbyte", "tasks"), syncs, None, {})]
-            if syncs
-            else []
-        )
-    if not manifest and not project.is_dbt:
-        from dagship.engines.dataform.engine import DataformEngine
-        from dagship.readers import dataform
-
-        assert isinstance(project.engine, DataformEngine)
-        Refused.raise_all(exposure.in_engine_files(project))
-        return dataform.read(settings, project.engine, project.name, image)
-    from dagship.engines.dbt import manifest as manifests
-    from dagship.engines.dbt.engine import DbtEngine
-    from dagship.readers.dbt import dags
-
-    engine = project.engine if project.is_dbt else None
-    assert engine is None or isinstance(engine, DbtEngine)
     if manifest:
-        loaded = manifests.load(manifest, project.root, engine.name if engine else None)
-    else:
-        assert engine
-        loaded = engine.manifest
-    return dags.read(settings, loaded, engine, image, has_dbt=manifest is None)
+        from dagship.project.engines import dbt_graph
+
+        return dbt_graph.of_manifest(settings, manifest, image)
+    if project.engine and project.plugin:
+        return project.plugin.read_graph(project.name, image)
+    # With no engine, Airbyte's syncs get a DAG of their own.
+    syncs = ingestion.read(settings).before([])
+    if not syncs:
+        return Piece()
+    where = settings.where("airbyte", "tasks")
+    return Piece([engine_dag.assemble(settings, None, name=project.name, where=where, tasks=syncs)])

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from dagship.delivery.releases.record import Release
 from dagship.errors import DagshipError
-from dagship.stages.project import Project
+from dagship.project import Project
 from dagship.writers.python import inline
 
 
@@ -32,17 +32,8 @@ def runs_this_checkout(project: Project, release: Release, content: Mapping[str,
 
 
 def checkout_matches(project: Project, release: Release) -> bool:
-    from dagship.engines.dataform.engine import DataformEngine
-    from dagship.engines.dbt.engine import DbtEngine
-
-    engine = project.engine
     try:
-        if engine is not None and engine.fingerprint() == release.engine:
-            return True
-        # The records of dagship 0.1.0 hold the hash of the parse's inputs.
-        if isinstance(engine, DataformEngine):
-            return engine.inputs == release.engine
-        return isinstance(engine, DbtEngine) and engine.compiler.inputs == release.engine
+        return project.plugin is not None and project.plugin.is_version(release.engine)
     except DagshipError:
         # The release compiled, so a checkout that does not is another version.
         return False
