@@ -18,6 +18,20 @@ checks:
   script:
     - bash .ci/run
 
+# dagship leans on the internals of dbt and Airflow. Give the project a weekly pipeline schedule, and this runs the full
+# suite on each version that it supports. A version stands for the newest that starts with it.
+matrix:
+  extends: checks
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+  timeout: 3h
+  parallel:
+    matrix:
+      - {DAGSHIP_TEST_DBT: ["1.8", "1.9", "1.10", "1"], DAGSHIP_TEST_AIRFLOW: "3.3.1"}
+      - {DAGSHIP_TEST_DBT: "1.11", DAGSHIP_TEST_AIRFLOW: "3"}
+  script:
+    - bash .ci/install && make test-full
+
 job-image:
   stage: deploy
   image:

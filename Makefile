@@ -10,7 +10,7 @@ export DAGSHIP_DBT_VERSION ?= 1.11
 # With this set, every start of dbt and Airflow would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: ci-local test test-full lint bench docs constraints
+.PHONY: ci-local test test-full coverage lint hooks bench docs constraints
 
 ci-local: .venv/installed
 	$(BIN)/dagship ci --project-dir "$(PROJECT)" --env "$(ENV)"
@@ -20,6 +20,12 @@ test: .venv/installed-dev
 
 test-full: .venv/installed-dev
 	DAGSHIP_TEST_STRICT=1 $(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+coverage: .venv/installed-dev
+	$(MAKE) test ARGS="--cov --cov-report=term:skip-covered --cov-report=html:build/coverage $(ARGS)"
+
+hooks: .venv/installed-dev
+	$(BIN)/pre-commit install
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

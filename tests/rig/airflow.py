@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from tests.rig import tools
 
-VERSIONS = {"3": "3.3.1", "2": "2.11.1"}
+VERSIONS = {"3": tools.AIRFLOW_3_VERSION, "2": "2.11.1"}
 # A Kubernetes provider that Composer has shipped with Airflow 2.11.
 OLD_PROVIDER = "10.11.1"
 _DRIVER = Path(__file__).with_name("airflow_driver.py")

@@ -30,6 +30,9 @@ PATH = [
 ]
 PYENV = os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv"
 IS_STRICT = bool(os.environ.get("DAGSHIP_TEST_STRICT"))
+# The versions under test. Each stands for the newest release that starts with it.
+DBT_VERSION = os.environ.get("DAGSHIP_TEST_DBT") or "1.11"
+AIRFLOW_3_VERSION = os.environ.get("DAGSHIP_TEST_AIRFLOW") or "3.3.1"
 OFFLINE = {
     "DO_NOT_TRACK": "1",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
@@ -72,12 +75,12 @@ def environment(name, *requirements):
 
 
 def dbt():
-    return environment("dbt", "dbt-core==1.11.*", "dbt-duckdb", "dbt-postgres")
+    return environment("dbt", toolbox.pin("dbt-core", DBT_VERSION), "dbt-duckdb", "dbt-postgres")
 
 
 def airflow(version):
     providers = ("apache-airflow-providers-airbyte", "apache-airflow-providers-cncf-kubernetes")
-    return environment("airflow", f"apache-airflow=={version}", *providers) / "python"
+    return environment("airflow", toolbox.pin("apache-airflow", version), *providers) / "python"
 
 
 def yaml_peers():
