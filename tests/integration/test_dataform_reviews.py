@@ -6,7 +6,7 @@ import pytest
 
 from dagship.engines import changes
 from dagship.engines.dataform import aspects
-from dagship.stages.project import Project
+from dagship.project import Project
 from tests.rig import tools
 from tests.rig.bigquery import DryRuns, Table
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from dagship.engines import process
+from dagship.system import process
 from tests.rig import tools
 from tests.rig.samples import IN_PODS, PLAIN_DBT
 

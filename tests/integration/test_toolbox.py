@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from dagship.engines import pythons, toolbox
 from dagship.errors import BadInput
+from dagship.system import pythons, toolbox
 from tests.rig import tools
 from tests.rig.samples import PLAIN_DBT
 

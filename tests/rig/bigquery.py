@@ -11,7 +11,7 @@ import httpx
 import pytest
 from uv import find_uv_bin
 
-from dagship.engines import toolbox
+from dagship.system import toolbox
 from tests.rig import tools
 from tests.rig.server import Refusal, Reply, Server, forward
 

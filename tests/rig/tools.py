@@ -14,7 +14,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from dagship import files
-from dagship.engines import toolbox
+from dagship.system import toolbox
 
 ROOT = Path(__file__).parents[2]
 # What .ci/install puts outside the system's packages.

@@ -4,7 +4,7 @@ import pytest
 from docker.utils.build import exclude_paths
 
 from dagship import files
-from dagship.engines import ignores
+from dagship.system import ignores
 
 NAMES = "a.txt a.pem keep.pem notes/a.txt notes/keep.txt notes/deep/a.pem src/notes/b.txt src/a.pem src/b.py".split()
 

@@ -13,11 +13,11 @@ import yaml
 
 from dagship import markdown, secrets
 from dagship.config import typed_secrets
-from dagship.engines import process
-from dagship.engines.report import Report, Result
 from dagship.project import records
+from dagship.results import Report, Result
 from dagship.secrets import forms
 from dagship.secrets.names import Suspicion
+from dagship.system import process
 from tests.rig.leaks import Planter, files_under
 from tests.rig.samples import PLAIN_DBT
 

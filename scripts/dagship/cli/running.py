@@ -16,8 +16,8 @@ from dagship.errors import BadInput, DagshipError, Problem, Where
 from dagship.forge import login
 
 if TYPE_CHECKING:
-    from dagship.engines.report import Report
     from dagship.project import Project
+    from dagship.results import Report
     from dagship.stages.outcome import Outcome
     from dagship.stages.pipeline import Step
 

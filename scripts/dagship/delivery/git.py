@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from dagship.engines import process
+from dagship.system import process
 
 _KEPT_ANCESTORS = 100
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from dagship import files, secrets
-from dagship.engines import process
 from dagship.errors import Refused, ServiceFailed, some
+from dagship.system import process
 
 _ATTEMPTS = 8
 _LOST_RACE = re.compile(

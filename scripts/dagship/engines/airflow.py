@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from dagship import files, secrets
-from dagship.engines import process
 from dagship.engines.airflow_install import Installation
 from dagship.errors import BadInput
+from dagship.system import process
 
 _PROBE = Path(__file__).with_name("airflow_probe")
 

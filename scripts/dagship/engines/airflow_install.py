@@ -8,9 +8,10 @@ from pathlib import Path
 
 from dagship import files
 from dagship.config.settings import Settings
-from dagship.engines import airflow_packages, process, pythons, toolbox
+from dagship.engines import airflow_packages
 from dagship.engines.airflow_packages import AIRFLOW, PackageList, canonical
 from dagship.errors import BadInput, DagshipError, Problem, ServiceFailed, Where
+from dagship.system import process, pythons, toolbox
 
 # Generated DAGs take their operators from this provider where it is installed, on Airflow 2 as well.
 _STANDARD = f"{AIRFLOW}-providers-standard"

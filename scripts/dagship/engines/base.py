@@ -9,8 +9,8 @@ from typing import Protocol
 
 from dagship import files
 from dagship.config.settings import Settings
-from dagship.engines.report import Report
 from dagship.engines.review import Review
+from dagship.results import Report
 
 # Takes the place of a secret wherever a project is only parsed.
 STAND_IN = "dagship_stand_in"

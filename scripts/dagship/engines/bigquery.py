@@ -9,8 +9,8 @@ from typing import Any
 import httpx
 
 from dagship import http
-from dagship.engines import google
 from dagship.errors import ServiceFailed
+from dagship.system import google
 
 # BigQuery gives status 403 to a short-term limit, a spent quota, a forbidden table and a project that cannot run jobs.
 # Only an error's `reason` tells them apart.

@@ -9,8 +9,8 @@ from dagship import http, log
 from dagship.config.dbt import Budget
 from dagship.engines import bigquery_script
 from dagship.engines.bigquery import BigQuery, QuotaSpent, Rejected
-from dagship.engines.report import Result, cost, size
 from dagship.errors import ServiceFailed, Where
+from dagship.results import Result, cost, size
 
 _PARALLEL = 8
 # After this many statements that got no answer, the others are not sent.

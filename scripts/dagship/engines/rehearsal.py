@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from dagship import log
 from dagship.engines import baseline, changes
-from dagship.engines.report import Result
 from dagship.errors import Where, some
 from dagship.order import Edges
+from dagship.results import Result
 
 NO_LIVE_TABLE = "it has no live table yet"
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from dagship import files
-from dagship.engines.report import cost, size
 from dagship.errors import count
 from dagship.forge.reports import StageRecord
 from dagship.markdown import code
+from dagship.results import cost, size
 
 # GitHub's limit is 65,536 characters; GitLab's is higher.
 LONGEST = 65_000

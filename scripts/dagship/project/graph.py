@@ -96,7 +96,7 @@ def read_handwritten(project: Project) -> dict[str, bytes]:
     shipped = handwritten.read(project.root)
     if not shipped:
         return shipped
-    from dagship.engines import ignores
+    from dagship.system import ignores
 
     ignored = ignores.Ignores(project.root, [ignores.GIT, ignores.GCLOUD])
     left_out = {name for name in shipped if f"{handwritten.FOLDER}/{name}" in ignored}

@@ -7,10 +7,10 @@ import msgspec
 
 from dagship import files, log, secrets
 from dagship.delivery import git
-from dagship.engines.report import Report
 from dagship.errors import Problem, Where
 from dagship.forge import job, logs, reports
 from dagship.forge.reports import Finding, StageRecord
+from dagship.results import Report
 from dagship.secrets import quoting
 
 

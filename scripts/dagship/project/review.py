@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from dagship import log
-from dagship.engines.report import Report
 from dagship.engines.review import Review
 from dagship.project import Project, baseline, behind
+from dagship.results import Report
 
 
 def against_live_release(

@@ -7,7 +7,7 @@ from dagship import log
 from dagship.errors import count
 
 if TYPE_CHECKING:
-    from dagship.engines.report import Report
+    from dagship.results import Report
 
 NO_ENGINE = "there is no dbt or Dataform project"
 
@@ -25,7 +25,7 @@ def skipped(reason: str) -> Outcome:
 
 def of_report(report: "Report") -> Outcome:
     """Raise if a node failed. A report in which no node passed counts as skipped."""
-    from dagship.engines.report import NodesFailed
+    from dagship.results import NodesFailed
 
     if report.having("failed"):
         raise NodesFailed(report)
@@ -40,7 +40,7 @@ def of_dropping(schemas: list[str]) -> Outcome:
 
 
 def _summary(report: "Report") -> str:
-    from dagship.engines.report import Status, cost, size
+    from dagship.results import Status, cost, size
 
     counts = []
     for status in get_args(Status):

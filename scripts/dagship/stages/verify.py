@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from dagship import files
-from dagship.engines import airflow, airflow_install, process
+from dagship.engines import airflow, airflow_install
 from dagship.engines.airflow_install import Installation
 from dagship.engines.airflow_packages import AIRFLOW, PackageList, canonical, public
 from dagship.errors import BadInput, CheckFailed, DagshipError, count
@@ -13,6 +13,7 @@ from dagship.graph import needs
 from dagship.project import Project, graph, output
 from dagship.readers import handwritten
 from dagship.stages.outcome import Outcome
+from dagship.system import process
 from dagship.writers import verification
 
 # The probes that `start_ahead` began, each with the Airflow that it runs in.

@@ -6,8 +6,8 @@ from pathlib import Path
 from dagship import files
 from dagship.delivery.images import credentials
 from dagship.delivery.images.job import Job
-from dagship.engines import process
 from dagship.errors import CheckFailed, ServiceFailed, Where
+from dagship.system import process
 
 
 def build(job: Job) -> None:

@@ -10,9 +10,9 @@ from dagship import files
 from dagship.config import shipped_secrets
 from dagship.config.settings import Settings
 from dagship.delivery.images import project_files
-from dagship.engines import ignores
 from dagship.engines.base import Engine, Runtime
 from dagship.errors import BadInput, Problem, Refused, Where
+from dagship.system import ignores
 
 ENV_LABEL = "dagship.env"
 

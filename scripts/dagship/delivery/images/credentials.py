@@ -9,8 +9,8 @@ from typing import Any
 
 from dagship import secrets
 from dagship.delivery.images.reference import DOCKER_HUB
-from dagship.engines import google, process
 from dagship.errors import BadInput
+from dagship.system import google, process
 
 Login = tuple[str, str]
 

@@ -11,8 +11,8 @@ from pathspec import GitIgnoreSpec
 from dagship import files
 from dagship.config import typed_secrets, yaml_file
 from dagship.config.settings import SECTIONS, Settings
-from dagship.engines import ignores
 from dagship.errors import BadInput, Problem
+from dagship.system import ignores
 
 _NEVER = """build target logs dbt_packages node_modules .venv venv .gitlab-ci.yml .github .gitlab-ci-local .dagship
     .user.yml profiles.yml""".split()

@@ -19,8 +19,8 @@ from requests import RequestException
 from requests.adapters import HTTPAdapter
 
 from dagship.delivery.stores.base import PARALLEL, Content, Listed, Store, md5_header
-from dagship.engines import google
 from dagship.errors import ServiceFailed
+from dagship.system import google
 
 
 @cache

@@ -9,9 +9,9 @@ from dagship import order
 from dagship.engines.dataform import graph, statements
 from dagship.engines.dataform.graph import Action, Compiled
 from dagship.engines.dataform.stage import Stage
-from dagship.engines.report import Result, require_some
 from dagship.engines.review import Location, Review, require_inside
 from dagship.errors import BadInput
+from dagship.results import Result, require_some
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import re
 
-from dagship.engines import process
 from dagship.engines.dataform.graph import Compiled
-from dagship.engines.report import Result, Status
 from dagship.errors import CheckFailed, ServiceFailed
+from dagship.results import Result, Status
+from dagship.system import process
 
 _SERVICE = re.compile(
     "default credentials|ECONNREFUSED|ENOTFOUND|invalid_grant|Access Denied|credentials JSON file", re.IGNORECASE

@@ -4,11 +4,11 @@ import json
 from collections.abc import Collection, Iterable
 
 from dagship import files
-from dagship.engines import google
 from dagship.engines.bigquery import BigQuery
 from dagship.engines.dataform.project import DataformProject
 from dagship.engines.review import Review
 from dagship.errors import BadInput, Where
+from dagship.system import google
 
 
 def client(project: DataformProject) -> BigQuery:

@@ -14,8 +14,8 @@ from dagship.engines.bigquery import BigQuery, Rejected
 from dagship.engines.bigquery_dry_run import Statement
 from dagship.engines.dataform.graph import Action, Branch, Compiled
 from dagship.engines.guard import tokens
-from dagship.engines.report import Result
 from dagship.errors import BadInput, nearest
+from dagship.results import Result
 
 
 def opted_out(graph: Compiled, settings: Settings) -> set[str]:

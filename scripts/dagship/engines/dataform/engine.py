@@ -18,9 +18,9 @@ from dagship.engines.dataform import aspects, graph, npm, stage
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.project import DataformProject
 from dagship.engines.dataform.stage import Stage
-from dagship.engines.report import NOTHING_CHANGED, Report, require_some
 from dagship.engines.review import Review
 from dagship.errors import BadInput, Refused, Where, count, missing_extra
+from dagship.results import NOTHING_CHANGED, Report, require_some
 
 if TYPE_CHECKING:
     from dagship.engines.dataform.local import Local

@@ -16,8 +16,8 @@ from sqlglot import exp
 from dagship import log
 from dagship.engines.dataform import fixtures
 from dagship.engines.dataform.graph import Action, Compiled, Table, UnitTest
-from dagship.engines.report import Result
 from dagship.errors import Where, count
+from dagship.results import Result
 
 _MOST_WARNINGS = 10
 # DuckDB's verdicts that would be BigQuery's too. Any other may only mean that the two differ.

@@ -10,8 +10,8 @@ from dagship.engines.dataform import cloud
 from dagship.engines.dataform.builds import Builder
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.live_tables import LiveTables
-from dagship.engines.report import Result
 from dagship.errors import count, some
+from dagship.results import Result
 
 
 @dataclass(frozen=True)

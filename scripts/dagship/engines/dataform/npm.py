@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dagship import files, log
-from dagship.engines import process, toolbox
 from dagship.engines.dataform.project import DataformProject
 from dagship.errors import BadInput, DagshipError, ServiceFailed, Where
+from dagship.system import process, toolbox
 
 CLI = "@dataform/cli"
 # A CLI runs only cores of its own major version, and none newer than itself.

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dagship import files, secrets
-from dagship.engines import process
 from dagship.engines.dataform import cli_output, implicit_globals, npm
 from dagship.engines.dataform.graph import Compiled
 from dagship.engines.dataform.project import DataformProject
-from dagship.engines.report import Result
 from dagship.errors import BadInput, Where
+from dagship.results import Result
+from dagship.system import process
 
 RUNNER = Path(__file__).with_name("run.js")
 

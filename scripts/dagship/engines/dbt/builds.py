@@ -11,7 +11,7 @@ from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.review_parse import ReviewParse
 from dagship.engines.dbt.selection import Selectors
 from dagship.engines.dbt.target import Target
-from dagship.engines.report import Result, require_some
+from dagship.results import Result, require_some
 
 
 def databases(manifest: Manifest) -> set[str]:

@@ -11,8 +11,8 @@ from dagship import files, order
 from dagship.engines.dbt.manifest import Manifest, decode
 from dagship.engines.dbt.project import PROJECT_FILE
 from dagship.engines.dbt.project_files import own_file, properties_file
-from dagship.engines.report import Result
 from dagship.errors import Where
+from dagship.results import Result
 
 Model = Mapping[str, Any]
 

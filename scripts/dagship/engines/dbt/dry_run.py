@@ -7,15 +7,16 @@ from typing import Any
 
 from dagship import order
 from dagship.config import jinja
-from dagship.engines import bigquery_dry_run, bigquery_script, google
+from dagship.engines import bigquery_dry_run, bigquery_script
 from dagship.engines.bigquery import BigQuery
 from dagship.engines.bigquery_dry_run import Statement
 from dagship.engines.dbt import builds
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.engines.dbt.target import Target
-from dagship.engines.report import Result
 from dagship.errors import BadInput, ServiceFailed
+from dagship.results import Result
+from dagship.system import google
 
 _KNOWN_MATERIALIZATIONS = {"table", "view", "materialized_view", "incremental", "snapshot", "test"}
 _MAX_PARTITION = "_dbt_max_partition"

@@ -6,7 +6,7 @@ from dagship.engines import changes, rehearsal
 from dagship.engines.baseline import Snapshot
 from dagship.engines.changes import Aspects
 from dagship.engines.dbt.manifest import Manifest, Node
-from dagship.engines.report import Result
+from dagship.results import Result
 
 
 def in_place_of_tables(manifest: Manifest, live: Snapshot, now: Aspects) -> list[str]:

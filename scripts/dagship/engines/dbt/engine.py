@@ -27,9 +27,9 @@ from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.project import DbtProject
 from dagship.engines.dbt.review_parse import ReviewParse, target_of
 from dagship.engines.dbt.reviews import Reviewer
-from dagship.engines.report import NOTHING_CHANGED, Report, require_some
 from dagship.engines.review import Review
 from dagship.errors import BadInput, count
+from dagship.results import NOTHING_CHANGED, Report, require_some
 
 
 class DbtEngine:

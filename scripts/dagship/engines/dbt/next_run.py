@@ -11,8 +11,8 @@ from dagship.engines.dbt.builds import Builder
 from dagship.engines.dbt.live_tables import FUNCTION, LARGE, MOST_ROWS, LiveTables, keeps_state
 from dagship.engines.dbt.manifest import Node
 from dagship.engines.dbt.target import Target
-from dagship.engines.report import Result
 from dagship.errors import ServiceFailed, count, some
+from dagship.results import Result
 
 
 @dataclass(frozen=True)

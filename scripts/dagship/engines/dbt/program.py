@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from dagship.config.settings import Settings
-from dagship.engines import process, toolbox
+from dagship.system import process, toolbox
 
 _ADAPTER_PACKAGES = {"hana": "dbt-sap-hana-cloud"}
 

@@ -9,8 +9,8 @@ from dagship import files
 from dagship.config import jinja, typed_secrets, yaml_file
 from dagship.config.shapes import shaped
 from dagship.config.tree import Map, free, locate
-from dagship.engines import ignores
 from dagship.errors import BadInput, Problem, Refused, Where
+from dagship.system import ignores
 
 PROJECT_FILE = "dbt_project.yml"
 PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")

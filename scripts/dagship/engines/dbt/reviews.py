@@ -16,8 +16,8 @@ from dagship.engines.dbt.live_tables import LiveTables
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.next_run import NextRun
 from dagship.engines.dbt.review_parse import ReviewParse
-from dagship.engines.report import NOTHING_CHANGED, Report, Result
 from dagship.errors import some
+from dagship.results import NOTHING_CHANGED, Report, Result
 
 __all__ = ["Reviewer", "databases"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from dagship import secrets
 from dagship.engines.dbt import failures
 from dagship.engines.dbt.manifest import Manifest
-from dagship.engines.report import Result, Status
+from dagship.results import Result, Status
 
 _STATUS: dict[str, Status] = {"success": "passed", "pass": "passed", "warn": "warned", "skipped": "skipped"}
 

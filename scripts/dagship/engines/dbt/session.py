@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from dagship.engines import process
 from dagship.engines.dbt import events, failures, flags, program
 from dagship.engines.dbt.events import Answer
 from dagship.engines.dbt.session_questions import Questions
 from dagship.engines.guard import tokens
 from dagship.engines.guard.judge import CATALOG_QUERIES, Guard
+from dagship.system import process
 
 _DRIVER = Path(__file__).with_name("session_driver.py.in")
 _GUARD = Path(__file__).with_name("session_guard.py.in")

@@ -17,9 +17,9 @@ from dagship.engines.dbt.manifest import Manifest, load
 from dagship.engines.dbt.profile import Profile
 from dagship.engines.dbt.session import Session
 from dagship.engines.guard.judge import Guard
-from dagship.engines.report import Result
 from dagship.engines.review import Review
 from dagship.errors import BadInput, DagshipError, Refused, Where
+from dagship.results import Result
 
 PARSE_CACHE = "partial_parse.msgpack"
 _MOST_LISTED = 10

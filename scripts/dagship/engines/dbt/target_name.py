@@ -3,8 +3,8 @@
 import re
 
 from dagship.engines.dbt.compiler import Compiler
-from dagship.engines.report import Result
 from dagship.errors import Where
+from dagship.results import Result
 
 _READS_NAME = re.compile(rb"""\btarget\s*(\.\s*(target_)?name\b|(\[|\.\s*get\s*\()\s*["'](target_)?name["'])""")
 _NAMING_MACRO = re.compile(rb"\{%[-+]?\s*macro\s+(\w+__)?generate_\w+_name\w*\s*\(.*?endmacro", re.DOTALL)

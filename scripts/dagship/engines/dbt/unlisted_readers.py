@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 
 from dagship import log
 from dagship.engines.dbt.manifest import Manifest, Node
-from dagship.engines.report import Result
 from dagship.errors import some
+from dagship.results import Result
 
 # A table's name with a schema, and perhaps a database.
 _WRITTEN_OUT = re.compile(r"""\b(?:from|join)\s+([\w"`-]+(?:\.[\w"`]+){1,2})""", re.IGNORECASE)

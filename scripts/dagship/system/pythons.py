@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagship.engines import process
+from dagship.system import process
 
 # The first release of each package that runs on a Python 3.x, by x. Installers cannot work this out: dbt declares no
 # upper limit, and uv ignores the one that Airflow declares.

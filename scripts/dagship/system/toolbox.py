@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dagship import files, log
-from dagship.engines import process, pythons
 from dagship.errors import BadInput, DagshipError, ServiceFailed, Where
+from dagship.system import process, pythons
 
 _MOST_NAMED = 5
 

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from dagship import files
-from dagship.engines import process
 from dagship.errors import BadInput, Where
+from dagship.system import process
 
 GIT = ".gitignore"
 DBT = ".dbtignore"

@@ -1,0 +1,1 @@
+"""The machine that dagship runs on: its processes, Pythons, ignore lists and Google login."""
