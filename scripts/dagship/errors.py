@@ -66,7 +66,7 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return f'Did you mean "{close[0]}"?' if close else ""
 
 
-def slip(name: str, known: Iterable[str]) -> str:
+def typo_hint(name: str, known: Iterable[str]) -> str:
     """As `nearest`, for places where other names are allowed too: only a likely typing mistake counts."""
     return nearest(name, (other for other in known if abs(len(other) - len(name)) <= 2), 0.76)
 

@@ -8,7 +8,7 @@ from dagship.config import engine_files, layers, yaml_file
 from dagship.config.dbt import CosmosArguments
 from dagship.config.execution import Kubernetes
 from dagship.config.tree import Map, branch
-from dagship.errors import BadInput, Problem, Where, slip
+from dagship.errors import BadInput, Problem, Where, typo_hint
 
 # Files of dp projects that are accepted though nothing reads them, and why nothing does.
 WITHOUT_EFFECT = {
@@ -80,7 +80,7 @@ def unknown(root: Path, files: Mapping[str, list[Map]], adapter: object, stems: 
             layer = tree.where.path.parent.name
             if layer == layers.BASE and _is_some_target_type(root, stem):
                 continue
-            if hint := slip(stem.lower(), [*stems, str(adapter)] if adapter else stems):
+            if hint := typo_hint(stem.lower(), [*stems, str(adapter)] if adapter else stems):
                 yield Problem(f'unknown config file "{stem}"', tree.where, hint)
                 continue
             reason = f'target_type is "{adapter}"' if adapter else "dbt.yml sets no target_type"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dagship.config import layers, yaml_file
 from dagship.config.airflow import DefaultArguments
-from dagship.config.jobs import Job, JobConfig
+from dagship.config.jobs import JobConfig, JobDagSettings
 from dagship.config.tree import Map, branch, locate, merge, overridden
 from dagship.errors import BadInput, Problem, Where, collect, nearest
 
@@ -20,7 +20,7 @@ SLACK_KEYS = ("slack_on_failure", "slack_channel", "slack_conn_id")
 
 # What a job may set against its environment's global.yml, because it cannot decide where data goes.
 _HARMLESS = {
-    "job": Job.model_fields.keys() - {"environment"},
+    "job": JobDagSettings.model_fields.keys() - {"environment"},
     "task": {*DefaultArguments.model_fields, *SLACK_KEYS},
     "client_cloud": {"timezone"},
 }

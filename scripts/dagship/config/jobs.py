@@ -18,7 +18,7 @@ Minutes = Annotated[
 Name = Annotated[str, Field(pattern=r"^[\w$]+$")]
 
 
-class Job(Section):
+class JobDagSettings(Section):
     client: Annotated[Text | None, Field(description="Becomes a tag")] = None
     id: Annotated[Text | None, Field(description="Read-only: the folder's name")] = None
     description: Text | None = None
@@ -85,7 +85,7 @@ class ClientCloud(Section):
 
 
 class JobConfig(Section):
-    job: Job | None = None
+    job: JobDagSettings | None = None
     task: Annotated[JobTasks | None, Field(description="Slack settings, and defaults of the tasks")] = None
     client_cloud: ClientCloud | None = None
     sensors: Sensors | None = None

@@ -22,7 +22,7 @@ from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from dagship.config import times
 from dagship.config.tree import NO, YES, Bare, Map, Nulls, free, leaves, locate, merge
-from dagship.errors import BadInput, Problem, nearest, slip
+from dagship.errors import BadInput, Problem, nearest, typo_hint
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
@@ -153,7 +153,7 @@ class Section(BaseModel):
         for key in data:
             if key in known or key.startswith(("x-", ".")):
                 continue
-            hint = slip(key, known) if cls.is_open else nearest(key, known)
+            hint = typo_hint(key, known) if cls.is_open else nearest(key, known)
             if hint or not cls.is_open:
                 yield key, f'unknown key "{key}". {hint or "The keys here are " + ", ".join(sorted(known)) + "."}'
 

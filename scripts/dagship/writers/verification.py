@@ -8,7 +8,7 @@ from dagship import log
 from dagship.config.execution import Kubernetes
 from dagship.config.settings import Settings
 from dagship.config.tree import Map, leaves
-from dagship.errors import Problem, Where, slip, some
+from dagship.errors import Problem, Where, some, typo_hint
 from dagship.graph.model import Dag
 
 # The keys that are meant for a pod, though an older provider may not take them.
@@ -87,7 +87,7 @@ def _left_out(dag: Dag, left_out: Mapping[str, list[list[str]]]) -> Iterator[Pro
             where = task.values.at.get(key, task.where) if isinstance(task.values, Map) else task.where
             if key in _POD_KEYS and task.operator.endswith("PodOperator"):
                 yield Problem(message, where, _UPGRADE)
-            elif key != "sql" and (hint := slip(key, taken)):
+            elif key != "sql" and (hint := typo_hint(key, taken)):
                 yield Problem(message, where, f"{hint} If it is only for references and rules, put it under `params`.")
             elif key != "sql":
                 log.warn(f"{message}, so only references and rules see it", where)

@@ -10,7 +10,7 @@ from dagship import files, log
 from dagship.config import relative_dates, yaml_file
 from dagship.config.airflow import FailureHandler
 from dagship.config.job_layers import FOLDER, SANDBOX, SLACK_KEYS, JobLayers
-from dagship.config.jobs import Job, JobConfig, JobFile, JobTasks
+from dagship.config.jobs import JobConfig, JobDagSettings, JobFile, JobTasks
 from dagship.config.relative_dates import Relative
 from dagship.config.settings import Settings
 from dagship.config.tree import Map, branch, locate, merge
@@ -123,7 +123,7 @@ def _dag(
     *,
     is_active: bool,
 ) -> Dag:
-    job, task = config.job or Job(), config.task or JobTasks()
+    job, task = config.job or JobDagSettings(), config.task or JobTasks()
     zone = config.client_cloud.timezone if config.client_cloud else "UTC"
     start = job.start_date or (relative_dates.parse("today") if job.backfill and job.schedule else None)
     dates = {"start": start, "end": job.end_date}
