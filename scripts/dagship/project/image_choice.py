@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dagship.config.execution import IMAGE_TAG
 from dagship.config.jinja import AIRFLOW_EXPRESSION
-from dagship.delivery.images.job import Job
+from dagship.delivery.images.build import ImageBuild
 from dagship.delivery.images.reference import Reference
 from dagship.errors import BadInput, Refused, ServiceFailed
 from dagship.project import Project
@@ -76,12 +76,12 @@ def uses_registry(project: Project) -> bool:
     )
 
 
-def job(project: Project, *, push: bool = False) -> Job:
+def job(project: Project, *, push: bool = False) -> ImageBuild:
     from dagship.delivery.images import context
 
     content = context.assemble(project.settings, project.engine)
     name = named(project, content.hash, None if IMAGE_TAG in project.settings.image.tag else IMAGE_TAG)
-    return Job(content, project.build / "image", name, commit_tags(project) if push else (), push)
+    return ImageBuild(content, project.build / "image", name, commit_tags(project) if push else (), push)
 
 
 def choose(project: Project, given: str | None, *, has_engine: bool = True) -> Choice | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dagship import files
 from dagship.delivery.images import buildah, credentials, docker, kaniko
-from dagship.delivery.images.job import Job
+from dagship.delivery.images.build import ImageBuild
 from dagship.delivery.images.registry import Registry
 from dagship.errors import BadInput, ServiceFailed
 from dagship.forge import login
@@ -51,7 +51,7 @@ def _why_no_docker() -> str | None:
     return None
 
 
-def _record(job: Job, digest: str) -> str:
+def _record(job: ImageBuild, digest: str) -> str:
     Registry(job.name).tag(digest, *job.more_tags)
     files.write(job.digest_file, digest)
     return str(job.name.pinned(digest))

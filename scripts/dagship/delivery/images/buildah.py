@@ -5,12 +5,12 @@ from pathlib import Path
 
 from dagship import files
 from dagship.delivery.images import credentials
-from dagship.delivery.images.job import Job
+from dagship.delivery.images.build import ImageBuild
 from dagship.errors import CheckFailed, ServiceFailed, Where
 from dagship.system import process
 
 
-def build(job: Job) -> None:
+def build(job: ImageBuild) -> None:
     buildah = process.require("buildah", "Install it, or choose another --builder.")
     argv = [buildah, "bud", "--layers", *job.options(), f"--tag={job.name}", str(job.context_dir)]
     if process.stream(argv, job.folder).code:

@@ -5,7 +5,7 @@ from typing import Any
 
 from dagship import log
 from dagship.delivery.images import credentials
-from dagship.delivery.images.job import Job
+from dagship.delivery.images.build import ImageBuild
 from dagship.errors import CheckFailed, DagshipError, ServiceFailed, Where, missing_extra
 
 
@@ -23,7 +23,7 @@ def connect() -> Any:
         ) from None
 
 
-def build(job: Job) -> None:
+def build(job: ImageBuild) -> None:
     engine = connect()
     try:
         # Composer's nodes are x86, whatever the laptop is.
@@ -43,7 +43,7 @@ def build(job: Job) -> None:
         raise ServiceFailed(f"the Docker engine failed: {error}") from None
 
 
-def _follow(events: Iterable[dict[str, Any]], failure: type[DagshipError], job: Job) -> None:
+def _follow(events: Iterable[dict[str, Any]], failure: type[DagshipError], job: ImageBuild) -> None:
     """The SDK raises nothing when a build or push fails: the error is one of the events."""
     for event in events:
         if "error" in event:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dagship import files
+from dagship.delivery.images.build import ImageBuild
 from dagship.delivery.images.context import Context
-from dagship.delivery.images.job import Job
 
 SCRIPT = "kaniko.sh"
 ARCHIVE = "context.tar"
@@ -45,7 +45,7 @@ tar -xf "$here/{archive}" -C "$context"
 """
 
 
-def prepare(job: Job, federation: Mapping[str, object] | None) -> None:
+def prepare(job: ImageBuild, federation: Mapping[str, object] | None) -> None:
     """`federation` is Google's credential file for a token at TOKEN_FILE."""
     archive = _pack(job.context)
     files.write(job.folder / ARCHIVE, archive)
@@ -70,7 +70,7 @@ def is_waiting(folder: Path) -> bool:
     return (folder / SCRIPT).exists() and not (folder / BUILT).exists()
 
 
-def _command(job: Job) -> str:
+def _command(job: ImageBuild) -> str:
     arguments = job.options() + [f"--destination={job.name.repository}:{tag}" for tag in (job.name.tag, *job.more_tags)]
     if job.push:
         # Only RUN layers are cached: cached COPY layers have shipped old files.

@@ -9,7 +9,7 @@ from dagship.delivery.images.reference import Reference
 
 
 @dataclass(frozen=True)
-class Job:
+class ImageBuild:
     context: Context
     # Holds context/, and what the builder leaves for later stages.
     folder: Path
