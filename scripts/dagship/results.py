@@ -29,7 +29,7 @@ class Report:
     reasons: dict[str, str] = field(default_factory=dict)
     # The edges among those nodes.
     parents: dict[str, list[str]] = field(default_factory=dict)
-    # What was run where; with no results, why nothing ran.
+    # This says where the nodes ran. If there are no results, it says why nothing ran.
     note: str = ""
 
     def having(self, status: Status) -> list[Result]:
@@ -58,4 +58,6 @@ def size(amount: int) -> str:
 
 
 def cost(dollars: float) -> str:
-    return f"${dollars:,.2f}" if dollars >= 0.01 or not dollars else f"${dollars:.4f}"
+    if dollars >= 0.01 or dollars == 0:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.4f}"

@@ -13,11 +13,12 @@ from typing import Literal
 @dataclass(frozen=True)
 class Job:
     forge: Literal["gitlab", "github"] | None = None
+    # The number of the merge request or pull request.
     request: str | None = None
-    # True too for merge trains and queues, which have no number here.
+    # Whether the code is not merged yet. That holds too in merge trains and queues, which have no number here.
     is_unreviewed: bool = False
     commit: str | None = None
-    # A merge request from a fork or from Dependabot, which the forge gives no credentials.
+    # Whether the merge request comes from a fork or from Dependabot, which the forge gives no credentials.
     is_from_outside: bool = False
     # Whether the job's container or machine is thrown away when it ends.
     is_disposable: bool = False
@@ -58,7 +59,8 @@ def _on_gitlab(env: Mapping[str, str]) -> Job:
 
 def _on_github(env: Mapping[str, str]) -> Job:
     event_file = env.get("GITHUB_EVENT_PATH")
-    pull_request = (json.loads(Path(event_file).read_bytes()).get("pull_request") if event_file else None) or {}
+    event = json.loads(Path(event_file).read_bytes()) if event_file else {}
+    pull_request = event.get("pull_request") or {}
     # The ref of a pull request that was merged is the base branch, so only the event has its number.
     in_ref = re.match(r"refs/pull/(\d+)/", env.get("GITHUB_REF", ""))
     number = in_ref[1] if in_ref else pull_request.get("number")

@@ -17,17 +17,20 @@ _CREDENTIALS = "GOOGLE_APPLICATION_CREDENTIALS"
 
 def federation(source: dict[str, Any]) -> dict[str, Any] | None:
     """Google's credential file for a keyless login. It holds no secret unless `source` does."""
-    if not (provider := os.environ.get("DAGSHIP_GOOGLE_PROVIDER")):
+    provider = os.environ.get("DAGSHIP_GOOGLE_PROVIDER")
+    if not provider:
         return None
-    account = os.environ.get("DAGSHIP_GOOGLE_SERVICE_ACCOUNT")
-    impersonation = f"https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
-    return {
+    credentials: dict[str, Any] = {
         "type": "external_account",
         "audience": "//iam.googleapis.com/" + provider[provider.find("projects/") :],
         "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
         "token_url": "https://sts.googleapis.com/v1/token",
         "credential_source": source,
-    } | ({"service_account_impersonation_url": impersonation} if account else {})
+    }
+    if account := os.environ.get("DAGSHIP_GOOGLE_SERVICE_ACCOUNT"):
+        url = f"https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
+        credentials["service_account_impersonation_url"] = url
+    return credentials
 
 
 def unpack_variables() -> None:

@@ -16,8 +16,9 @@ _PAGE = 100
 class Thread:
     service: http.Service
     url: str
-    # The method and address that edit a comment, without its id.
-    edit: tuple[str, str]
+    # A comment is edited with this method, at this address followed by the comment's id.
+    edit_method: str
+    edit_url: str
 
     def put(self, marker: str, body: str) -> None:
         """A post that got no answer may still arrive, so it is looked for and never sent again."""
@@ -38,10 +39,10 @@ class Thread:
 
     def _edit(self, marker: str, body: str) -> bool:
         """Whether there was a comment of ours to edit. Someone else's copy of it cannot be edited, and is passed over."""
-        method, url = self.edit
         for note in self._notes():
             if (note.get("body") or "").startswith(marker):
-                reply = self.service.once(method, f"{url}/{note['id']}", also=(403,), json={"body": body})
+                url = f"{self.edit_url}/{note['id']}"
+                reply = self.service.once(self.edit_method, url, also=(403,), json={"body": body})
                 if reply.is_success:
                     return True
         return False
@@ -61,6 +62,6 @@ def thread(job: Job) -> Thread | None:
         return None
     if job.forge == "gitlab":
         url = f"{forge.project_url}/merge_requests/{job.request}/notes"
-        return Thread(forge.service, url, ("PUT", url))
+        return Thread(forge.service, url, edit_method="PUT", edit_url=url)
     issues = f"{forge.project_url}/issues"
-    return Thread(forge.service, f"{issues}/{job.request}/comments", ("PATCH", f"{issues}/comments"))
+    return Thread(forge.service, f"{issues}/{job.request}/comments", edit_method="PATCH", edit_url=f"{issues}/comments")

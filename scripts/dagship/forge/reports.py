@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from dagship import files
 
+_SKIPPED_IN_JUNIT = ("skipped", "unchecked")
+
 
 class Finding(Struct, frozen=True):
     name: str
     status: str
     message: str = ""
-    # From the repository's top.
+    # The path starts at the repository's top.
     file: str = ""
     line: int = 0
     seconds: float = 0
@@ -37,50 +39,54 @@ class StageRecord(Struct, frozen=True):
 
 
 def junit(record: StageRecord) -> bytes:
-    def legal(text: str) -> str:
-        return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text)
-
-    skipped = ("skipped", "unchecked")
-    totals = {
-        "tests": len(record.findings),
-        "failures": len(record.failures),
-        "skipped": sum(item.status in skipped for item in record.findings),
-    }
     suite = ElementTree.Element(
-        "testsuite", {"name": record.stage} | {key: str(value) for key, value in totals.items()}
+        "testsuite",
+        name=record.stage,
+        tests=str(len(record.findings)),
+        failures=str(len(record.failures)),
+        skipped=str(sum(finding.status in _SKIPPED_IN_JUNIT for finding in record.findings)),
     )
-    seen: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
     for finding in record.findings:
+        name = finding.name
+        uses[name] += 1
         # GitLab drops a case whose name it has seen.
-        seen[finding.name] += 1
-        name = finding.name + f" ({seen[finding.name]})" * (seen[finding.name] > 1)
-        case = ElementTree.SubElement(
-            suite,
-            "testcase",
-            name=legal(name),
-            classname=record.stage,
-            file=legal(finding.file),
-            time=f"{finding.seconds:.3f}",
-        )
-        if finding.status in ("failed", *skipped):
-            ElementTree.SubElement(
-                case, "failure" if finding.status == "failed" else "skipped", message=legal(finding.message[:200])
-            ).text = legal(finding.message)
+        if uses[name] > 1:
+            name += f" ({uses[name]})"
+        suite.append(_test_case(name, record.stage, finding))
     return bytes(ElementTree.tostring(suite, "utf-8", xml_declaration=True))
 
 
-def code_quality(*records: StageRecord) -> str:
-    return json.dumps(
-        [
-            {
-                "description": f"{finding.name}: {finding.message}",
-                "check_name": f"dagship {record.stage}",
-                "fingerprint": files.fingerprint(record.stage, finding.name, finding.file, finding.message),
-                "severity": "major" if finding.status == "failed" else "minor",
-                "location": {"path": finding.file, "lines": {"begin": max(finding.line, 1)}},
-            }
-            for record in records
-            for finding in record.findings
-            if finding.file and finding.status in ("failed", "warned")
-        ]
+def _test_case(name: str, stage: str, finding: Finding) -> ElementTree.Element:
+    case = ElementTree.Element(
+        "testcase", name=_for_xml(name), classname=stage, file=_for_xml(finding.file), time=f"{finding.seconds:.3f}"
     )
+    if finding.status in ("failed", *_SKIPPED_IN_JUNIT):
+        tag = "failure" if finding.status == "failed" else "skipped"
+        reason = ElementTree.SubElement(case, tag, message=_for_xml(finding.message[:200]))
+        reason.text = _for_xml(finding.message)
+    return case
+
+
+def _for_xml(text: str) -> str:
+    """XML has no way to write these characters, not even as escapes."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "", text)
+
+
+def code_quality(*records: StageRecord) -> str:
+    issues = []
+    for record in records:
+        for finding in record.findings:
+            if finding.file and finding.status in ("failed", "warned"):
+                issues.append(_quality_issue(record.stage, finding))
+    return json.dumps(issues)
+
+
+def _quality_issue(stage: str, finding: Finding) -> dict[str, object]:
+    return {
+        "description": f"{finding.name}: {finding.message}",
+        "check_name": f"dagship {stage}",
+        "fingerprint": files.fingerprint(stage, finding.name, finding.file, finding.message),
+        "severity": "major" if finding.status == "failed" else "minor",
+        "location": {"path": finding.file, "lines": {"begin": max(finding.line, 1)}},
+    }

@@ -16,54 +16,71 @@ _HEADER = "# Written by `dagship publish package`. The next run replaces this fo
 
 
 def render(manifest: Manifest, version: str, dags: Sequence[Dag]) -> dict[str, bytes]:
-    """By path in the registry repository."""
+    """The package's files, by their paths in the registry repository."""
+    project = {"name": f"{manifest.project}_sources", "version": version, "config-version": 2}
+    sources = {"version": 2, "sources": _sources(manifest, _last_tasks(dags))}
+    return {
+        f"{manifest.project}/dbt_project.yml": _as_yaml(project),
+        f"{manifest.project}/models/sources.yml": _as_yaml(sources),
+    }
+
+
+def _as_yaml(values: Mapping[str, Any]) -> bytes:
+    text = yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120)
+    return (_HEADER + text).encode()
+
+
+def _last_tasks(dags: Sequence[Dag]) -> dict[str, tuple[Dag, str]]:
+    """By node, the first DAG that builds it and the task after which it is ready, which is its tests' if it has any."""
     last_tasks: dict[str, tuple[Dag, str]] = {}
     for dag in dags:
-        known = {task.id for task in dag.tasks}
+        task_ids = {task.id for task in dag.tasks}
         for task in dag.tasks:
-            last = task.tests_id if task.tests_id in known else task.id
-            last_tasks |= {key: (dag, last) for key in task.nodes if key not in last_tasks}
-    places: dict[tuple[str | None, str | None], list[Node]] = {}
+            last = task.tests_id if task.tests_id in task_ids else task.id
+            for key in task.nodes:
+                last_tasks.setdefault(key, (dag, last))
+    return last_tasks
+
+
+def _sources(manifest: Manifest, last_tasks: Mapping[str, tuple[Dag, str]]) -> list[dict[str, Any]]:
+    """A source for each schema that holds models which are not private."""
+    models_by_schema: dict[tuple[str | None, str | None], list[Node]] = {}
     for node in manifest.own_models():
         if node.access != "private":
-            places.setdefault((node.database, node.schema), []).append(node)
-    sources: dict[str, Any] = {}
+            models_by_schema.setdefault((node.database, node.schema), []).append(node)
+
+    def needs_respelling(models: Sequence[Node]) -> bool:
+        return bool(re.search(r"\W", _source_name(manifest, models[0])))
+
+    sources: dict[str, dict[str, Any]] = {}
     # A schema that is really called a_b gets that name before the one called a-b.
-    in_order = sorted(places.items(), key=lambda place: bool(re.search(r"\W", _source_name(manifest, place[1][0]))))
-    for (database, schema), nodes in in_order:
-        name = re.sub(r"\W", "_", _source_name(manifest, nodes[0]))
+    for models in sorted(models_by_schema.values(), key=needs_respelling):
+        database, schema = models[0].database, models[0].schema
+        name = re.sub(r"\W", "_", _source_name(manifest, models[0]))
         if name in sources:
             name = _unused(re.sub(r"\W", "_", f"{name}_{database}_{schema}"), f"{database}.{schema}", sources)
-        # Version 2 of orders gives way to a model that is really called orders_v2.
-        plain = {node.name for node in nodes if node.version is None}
-        tables = [
-            _table(
-                node.name if node.version is None else _unused(node.table_name, node.unique_id, plain),
-                node,
-                last_tasks.get(node.unique_id),
-                manifest.dbt_version,
-            )
-            for node in nodes
-        ]
-        sources[name] = (
-            {"name": name} | ({"database": database} if database else {}) | {"schema": schema, "tables": tables}
-        )
-    project = {"name": f"{manifest.project}_sources", "version": version, "config-version": 2}
-    content = {
-        "dbt_project.yml": project,
-        "models/sources.yml": {"version": 2, "sources": [sources[name] for name in sorted(sources)]},
-    }
-    return {
-        f"{manifest.project}/{name}": (
-            _HEADER + yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120)
-        ).encode()
-        for name, values in content.items()
-    }
+        source: dict[str, Any] = {"name": name}
+        if database:
+            source["database"] = database
+        sources[name] = source | {"schema": schema, "tables": _tables(models, last_tasks, manifest.dbt_version)}
+    return [sources[name] for name in sorted(sources)]
 
 
 def _source_name(manifest: Manifest, node: Node) -> str:
     """A source has one schema, so each custom schema gets its own, named the same in every environment."""
-    return "_".join(filter(None, (manifest.project, node.config.database, node.config.schema)))
+    return "_".join(part for part in (manifest.project, node.config.database, node.config.schema) if part)
+
+
+def _tables(
+    models: Sequence[Node], last_tasks: Mapping[str, tuple[Dag, str]], dbt_version: tuple[int, ...]
+) -> list[dict[str, Any]]:
+    unversioned_names = {node.name for node in models if node.version is None}
+    tables = []
+    for node in models:
+        # Version 2 of orders gives way to a model that is really called orders_v2.
+        name = node.name if node.version is None else _unused(node.table_name, node.unique_id, unversioned_names)
+        tables.append(_table(name, node, last_tasks.get(node.unique_id), dbt_version))
+    return tables
 
 
 def _unused(name: str, owner: str, taken: Collection[str]) -> str:
@@ -71,21 +88,27 @@ def _unused(name: str, owner: str, taken: Collection[str]) -> str:
 
 
 def _table(name: str, node: Node, built_by: tuple[Dag, str] | None, dbt_version: tuple[int, ...]) -> dict[str, Any]:
-    table: dict[str, Any] = {"name": name, "identifier": node.alias or node.name} | _described(
-        {"description": node.description}
-    )
+    table: dict[str, Any] = {"name": name, "identifier": node.alias or node.name, **_description(node.description)}
     if built_by:
-        meta = {"meta": {"dag": built_by[0].id, waits.UPSTREAM_KEY: waits.describe(*built_by)}}
-        table |= {"config": meta} if dbt_version >= (1, 10) else meta
-    columns = [
-        {"name": column["name"]}
-        | _described(column)
-        | ({"data_type": column["data_type"]} if column.get("data_type") else {})
-        for column in node.described_columns().values()
-    ]
-    return table | ({"columns": columns} if columns else {})
+        dag, task_id = built_by
+        meta = {"dag": dag.id, waits.UPSTREAM_KEY: waits.describe(dag, task_id)}
+        if dbt_version >= (1, 10):
+            table["config"] = {"meta": meta}
+        else:
+            table["meta"] = meta
+    columns = [_column(column) for column in node.described_columns().values()]
+    if columns:
+        table["columns"] = columns
+    return table
 
 
-def _described(values: Mapping[str, Any]) -> dict[str, str]:
+def _column(described: Mapping[str, Any]) -> dict[str, Any]:
+    column = {"name": described["name"], **_description(described.get("description"))}
+    if described.get("data_type"):
+        column["data_type"] = described["data_type"]
+    return column
+
+
+def _description(text: str | None) -> dict[str, str]:
     """dbt renders a description again in the project that installs the package."""
-    return {"description": literal(values["description"])} if values.get("description") else {}
+    return {"description": literal(text)} if text else {}

@@ -14,30 +14,31 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
-_Dumper.add_representer(
-    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-)
+def _represent_text(dumper: Any, text: str) -> Any:
+    """Text of several lines, such as SQL, is written as a block."""
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _represent_text)
 _Dumper.add_multi_representer(object, lambda dumper, value: dumper.represent_str(str(value)))
 
 
 def render(dags: Sequence[Dag]) -> dict[str, bytes]:
-    return {
-        f"{dag.path}/{task.id}.out": yaml.dump(
-            _values(dag, task), Dumper=_Dumper, allow_unicode=True, width=1000
-        ).encode()
-        for dag in dags
-        for task in dag.tasks
-    }
+    content = {}
+    for dag in dags:
+        for task in dag.tasks:
+            text = yaml.dump(_values(dag, task), Dumper=_Dumper, allow_unicode=True, width=1000)
+            content[f"{dag.path}/{task.id}.out"] = text.encode()
+    return content
 
 
 def _values(dag: Dag, task: Task) -> dict[str, Any]:
-    values = {
-        "operator": task.operator,
-        **(free(task.values) if task.values else task.arguments),
-        "dependencies": list(task.upstream),
-    }
+    given = free(task.values) if task.values else task.arguments
+    values = {"operator": task.operator, **given, "dependencies": list(task.upstream)}
     if task.runs_engine:
         values |= {"operator": dag.engine, "command": list(task.command), "nodes": list(task.nodes)}
     elif task.values and "operator" not in task.values:
         values |= task.arguments
-    return values | ({"original_dependencies": list(task.crossing)} if task.crossing else {})
+    if task.crossing:
+        values["original_dependencies"] = list(task.crossing)
+    return values

@@ -8,17 +8,11 @@ from dagship.graph.model import Dag
 
 
 def render(dags: Sequence[Dag]) -> bytes:
-    return msgspec.json.encode(
-        {
-            "dags": [
-                {
-                    "id": dag.id,
-                    "tasks": [
-                        {"id": task.id, "upstream": task.upstream, "nodes": task.nodes, "command": task.command}
-                        for task in dag.tasks
-                    ],
-                }
-                for dag in dags
-            ]
-        }
-    )
+    described = []
+    for dag in dags:
+        tasks = [
+            {"id": task.id, "upstream": task.upstream, "nodes": task.nodes, "command": task.command}
+            for task in dag.tasks
+        ]
+        described.append({"id": dag.id, "tasks": tasks})
+    return msgspec.json.encode({"dags": described})

@@ -8,7 +8,7 @@ GITHUB = "github.com"
 
 
 def split(git_url: str) -> SplitResult:
-    """Also reads git's short form, `git@host:group/name.git`."""
+    """Split a URL, or git's short form, `git@host:group/name.git`."""
     return urlsplit(re.sub(r"^([^/:]+):(?!//)/?", r"ssh://\1/", git_url.removeprefix("git+")))
 
 
@@ -34,7 +34,9 @@ class KitAddress:
         """A laptop keeps to SSH if that is how it was given."""
         if self.url.scheme == "ssh":
             return f"git+{self.url.geturl()}@{self.ref}"
-        return f"git+{'' if self.url.scheme else 'file://'}{self.for_ci}@{self.ref}"
+        if not self.url.scheme:
+            return f"git+file://{self.for_ci}@{self.ref}"
+        return f"git+{self.for_ci}@{self.ref}"
 
     def public_url(self, file: str) -> str:
         if self.url.hostname == GITHUB:

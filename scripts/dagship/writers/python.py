@@ -1,6 +1,7 @@
 """Values as Python source. Text only ever becomes a string literal."""
 
 import keyword
+import math
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -26,54 +27,59 @@ def inline(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(inline, value)) + "]"
     if isinstance(value, timedelta):
-        seconds = value.total_seconds()
-        unit, size = next(
-            pair
-            for pair in (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 0))
-            if not pair[1] or not seconds % pair[1]
-        )
-        return f"timedelta({unit}={seconds / (size or 1):.15g})"
+        return _timedelta(value)
     if isinstance(value, datetime):
-        parts = [value.year, value.month, value.day, value.hour, value.minute, value.second]
-        while len(parts) > 3 and not parts[-1]:
-            parts.pop()
-        return f"datetime({', '.join(map(str, parts))}, tzinfo=ZoneInfo({str(value.tzinfo)!r}))"
+        return _datetime(value)
     if value is None or isinstance(value, bool | int):
         return repr(value)
     if isinstance(value, float):
-        return repr(value) if value - value == 0 else f"float({str(value)!r})"
+        return repr(value) if math.isfinite(value) else f"float({str(value)!r})"
     raise TypeError(f"no Python literal for {type(value).__name__}")
 
 
+def _timedelta(value: timedelta) -> str:
+    """A duration is written in the largest unit that divides it."""
+    seconds = value.total_seconds()
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds % size == 0:
+            return f"timedelta({unit}={seconds / size:.15g})"
+    return f"timedelta(seconds={seconds:.15g})"
+
+
+def _datetime(value: datetime) -> str:
+    parts = [value.year, value.month, value.day, value.hour, value.minute, value.second]
+    while len(parts) > 3 and parts[-1] == 0:
+        parts.pop()
+    return f"datetime({', '.join(map(str, parts))}, tzinfo=ZoneInfo({str(value.tzinfo)!r}))"
+
+
 def block(value: Any, indent: str = "") -> str:
-    """On one line if it fits, else an item a line."""
+    """The value on one line if it fits, and otherwise with a line for each item."""
     text = inline(value)
     if len(indent) + len(text) <= _WIDTH - 20 or not isinstance(value, Mapping | list | tuple):
         return text
     inner = indent + "    "
     if isinstance(value, Mapping):
-        return (
-            "{\n"
-            + "".join(f"{inner}{inline(key)}: {block(item, inner)},\n" for key, item in value.items())
-            + indent
-            + "}"
-        )
-    return "[\n" + "".join(f"{inner}{block(item, inner)},\n" for item in value) + indent + "]"
+        lines = "".join(f"{inner}{inline(key)}: {block(item, inner)},\n" for key, item in value.items())
+        return "{\n" + lines + indent + "}"
+    lines = "".join(f"{inner}{block(item, inner)},\n" for item in value)
+    return "[\n" + lines + indent + "]"
 
 
 def call(name: str, arguments: Mapping[str, Any], *positional: str) -> str:
-    named = {
-        key: value
-        for key, value in arguments.items()
-        if key.isascii() and key.isidentifier() and not keyword.iskeyword(key)
-    }
-    rest = (
-        [f"**{inline({key: arguments[key] for key in arguments if key not in named})}"]
-        if len(named) < len(arguments)
-        else []
-    )
-    text = f"{name}({', '.join([*positional, *(f'{key}={inline(value)}' for key, value in named.items()), *rest])})"
-    if len(text) <= _WIDTH:
-        return text
-    lines = [*positional, *(f"{key}={block(value, '    ')}" for key, value in named.items()), *rest]
-    return f"{name}(\n" + "".join(f"    {line},\n" for line in lines) + ")"
+    """An argument whose key cannot be written as a keyword goes into a `**{...}` at the end."""
+    named, others = {}, {}
+    for key, value in arguments.items():
+        if key.isascii() and key.isidentifier() and not keyword.iskeyword(key):
+            named[key] = value
+        else:
+            others[key] = value
+    unpacked = [f"**{inline(others)}"] if others else []
+
+    keywords = [f"{key}={inline(value)}" for key, value in named.items()]
+    one_line = f"{name}({', '.join([*positional, *keywords, *unpacked])})"
+    if len(one_line) <= _WIDTH:
+        return one_line
+    keywords = [f"{key}={block(value, '    ')}" for key, value in named.items()]
+    lines = "".join(f"    {argument},\n" for argument in [*positional, *keywords, *unpacked])
+    return f"{name}(\n{lines})"

@@ -38,12 +38,13 @@ def render(
     def filled(text: str) -> str:
         return re.sub(f"@({'|'.join(values)})@", lambda match: values[match[1]], text)
 
-    # Names that start with a dot would be left out of the wheel, or obeyed by git in this repository.
-    return {
-        filled(re.sub("^dot-", ".", name)): filled(files.read_text(Path(file)))
-        for part in parts
-        for name, file in files.walk(_PARTS / part, _PARTS)
-    }
+    offered = {}
+    for part in parts:
+        for name, file in files.walk(_PARTS / part, _PARTS):
+            # A name that starts with a dot would be left out of the wheel, or obeyed by git in this repository.
+            real_name = filled(re.sub("^dot-", ".", name))
+            offered[real_name] = filled(files.read_text(Path(file)))
+    return offered
 
 
 def _folder_inputs(folder: str) -> str:
@@ -64,9 +65,11 @@ def _gitlab_include(kit: KitAddress, is_on_same_server: bool) -> str:
 
 
 def editor_files() -> dict[str, str]:
-    found = {
-        f"{_SCHEMAS}/{name}.json": json.dumps(schemas.schema(model), indent=1)
-        for name, (model, _) in schemas.FILES.items()
-    }
-    patterns = {f"./{_SCHEMAS}/{name}.json": globs for name, (_, globs) in schemas.FILES.items()}
-    return found | {".vscode/settings.json": json.dumps({"yaml.schemas": patterns}, indent=2)}
+    """A JSON schema for each kind of config file, and the VS Code settings that apply them."""
+    texts, patterns = {}, {}
+    for name, (model, globs) in schemas.FILES.items():
+        path = f"{_SCHEMAS}/{name}.json"
+        texts[path] = json.dumps(schemas.schema(model), indent=1)
+        patterns[f"./{path}"] = globs
+    texts[".vscode/settings.json"] = json.dumps({"yaml.schemas": patterns}, indent=2)
+    return texts
