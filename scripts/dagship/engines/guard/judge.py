@@ -104,16 +104,14 @@ class Judge:
 
     def check(self, sql: str, guard: Guard, connection: str, stand_ins: StandIns | None = None) -> Verdict:
         """Raise a Refusal unless every statement of `sql` may be sent. A write to a stand-in moves into the review."""
-        verdict, edits = Verdict(sql), set[_Edit]()
+        verdict = Verdict(sql)
+        edits: set[_Edit] = set()
         temporary = self._temporary.setdefault(connection, set())
         for statement in tokens.statements(sql, self.warehouse):
             text = sql[statement.tokens[0].start : statement.tokens[-1].end]
             if matches(text, guard.allowed):
                 continue
-            try:
-                changes = effects.of(statement, self.warehouse)
-            except Unknown:
-                raise Refusal(UNKNOWN, text) from None
+            changes = self._effects_of(statement, text)
             if stream := self._streams.used_up_by(statement, changes):
                 raise Refusal(f"would use up the rows of the stream {stream}", text)
             if stand_ins:
@@ -129,12 +127,17 @@ class Judge:
                 raise Refusal(f"calls {writer}(), which may write", text)
             if self.warehouse in _ENFORCE_FOREIGN_KEYS:
                 self._leave_out_foreign_keys(statement, guard, verdict, edits)
-        for start, end, replacement in sorted(edits, reverse=True):
-            verdict.sql = verdict.sql[:start] + replacement + verdict.sql[end:]
+        verdict.sql = _edited(sql, edits)
         verdict.first = list(dict.fromkeys(verdict.first))
         for preparation in verdict.first:
             self.check(preparation, guard, connection)
         return verdict
+
+    def _effects_of(self, statement: Statement, text: str) -> list[Effect]:
+        try:
+            return effects.of(statement, self.warehouse)
+        except Unknown:
+            raise Refusal(UNKNOWN, text) from None
 
     def _objection(self, effect: Effect, guard: Guard, temporary: set[str]) -> str | None:
         *place, last = effect.name.parts
@@ -190,6 +193,13 @@ class Judge:
             if len(table.parts) == 1 or not guard.owns(table.parts[-2]):
                 edits.add((start, end, "check (true)"))
                 verdict.omissions.append(f"its foreign key to {'.'.join(table.parts)} leads outside the review")
+
+
+def _edited(sql: str, edits: set[_Edit]) -> str:
+    # The last edit goes first, so that the positions of the others stay true.
+    for start, end, replacement in sorted(edits, reverse=True):
+        sql = sql[:start] + replacement + sql[end:]
+    return sql
 
 
 def _called(statement: Statement, changes: list[Effect], guard: Guard) -> Iterator[str]:
