@@ -79,12 +79,10 @@ def init(
 
     root = folder or project_dir
     with running.session(root):
-        running.announce(
-            "init",
-            init.run(
-                root, engine, ci, schema_macros=schema_macros, template=template, kit_url=kit_url, kit_ref=kit_ref
-            ),
+        outcome = init.run(
+            root, engine, ci, schema_macros=schema_macros, template=template, kit_url=kit_url, kit_ref=kit_ref
         )
+        running.announce("init", outcome)
 
 
 @app.command()
@@ -106,7 +104,8 @@ def config(
             print(json.dumps(describe.values(settings), indent=2))
         else:
             for key, value, where in describe.lines(settings):
-                print(f"{f'{key} = {value}':80}  {output.shown(where)}")
+                setting = f"{key} = {value}"
+                print(f"{setting:80}  {output.shown(where)}")
 
 
 @app.command()

@@ -28,24 +28,29 @@ def describe(problem: Problem, label: str = "") -> str:
     if problem.where and (source := quoting.source_line(problem.where)):
         printable = "".join(char if char.isprintable() else " " for char in source[:200])
         lines.append(f"{problem.where.line:5} | {printable}")
-    return "\n".join(lines + ([f"  {problem.fix}"] if problem.fix else []))
+    if problem.fix:
+        lines.append(f"  {problem.fix}")
+    return "\n".join(lines)
 
 
-def problems(found: Sequence[Problem]) -> None:
+def problems(all_problems: Sequence[Problem]) -> None:
     sys.stdout.flush()
-    for problem in found[:_MOST_PROBLEMS]:
+    for problem in all_problems[:_MOST_PROBLEMS]:
         print(describe(problem), file=sys.stderr)
-    if len(found) > _MOST_PROBLEMS:
-        print(f"and {len(found) - _MOST_PROBLEMS:,} more", file=sys.stderr)
+    if len(all_problems) > _MOST_PROBLEMS:
+        print(f"and {len(all_problems) - _MOST_PROBLEMS:,} more", file=sys.stderr)
 
 
 class _Handler(logging.Handler):
+    """Messages go to stdout. A warning goes to stderr, and only once, though several stages may give it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.warned: set[Problem] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (problem := getattr(record, "problem", None)) is None:
+        problem = getattr(record, "problem", None)
+        if problem is None:
             print(quoting.message(record.getMessage()), flush=True)
         elif problem not in self.warned:
             self.warned.add(problem)

@@ -3,8 +3,8 @@
 import gc
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from dagship.stages.pipeline import Step
 
 _INTERRUPTED = 130
-# Stages in which an outside program prints much.
+# In these stages an outside program prints much, so the forge is told to fold their logs.
 _NOISY = ("compile", "test", "dry-run", "image", "run", "teardown")
 
 
@@ -55,25 +55,40 @@ def _file_errors() -> Iterator[None]:
 
 
 def announce(name: str, outcome: "Outcome") -> None:
-    log.say(f"{name}: skipped, {outcome.detail}" if outcome.is_skipped else f"{name}: {outcome.detail}")
+    if outcome.is_skipped:
+        log.say(f"{name}: skipped, {outcome.detail}")
+    else:
+        log.say(f"{name}: {outcome.detail}")
 
 
 def attempt(name: str, project_dir: Path, env: str, run: "Callable[[], Outcome]") -> "Outcome":
     """Run one stage in a folded part of the log, and leave its report."""
-    from dagship.forge import job, logs
-
     try:
-        with _file_errors(), logs.folded(job.current(), f"dagship {name}") if name in _NOISY else nullcontext():
+        with _file_errors(), _log_section(name):
             outcome = run()
     except DagshipError as error:
-        detail = error.problems[0].message.partition("\n")[0]
-        _record(project_dir, env, name, "failed", detail, getattr(error, "report", None), error.problems)
+        report = getattr(error, "report", None)
+        _record(
+            project_dir, env, name, status="failed", detail=_headline(error), report=report, problems=error.problems
+        )
         raise
     finally:
         _keep_out_of_git(project_dir, env)
-    _record(project_dir, env, name, "skipped" if outcome.is_skipped else "passed", outcome.detail, outcome.report, [])
+    _record(project_dir, env, name, status=outcome.status, detail=outcome.detail, report=outcome.report)
     announce(name, outcome)
     return outcome
+
+
+def _log_section(name: str) -> AbstractContextManager[None]:
+    from dagship.forge import job, logs
+
+    if name in _NOISY:
+        return logs.folded(job.current(), f"dagship {name}")
+    return nullcontext()
+
+
+def _headline(error: DagshipError) -> str:
+    return error.problems[0].message.partition("\n")[0]
 
 
 def _keep_out_of_git(project_dir: Path, env: str) -> None:
@@ -88,8 +103,16 @@ def _keep_out_of_git(project_dir: Path, env: str) -> None:
 
 
 def _record(
-    project_dir: Path, env: str, name: str, status: str, detail: str, report: "Report | None", problems: list[Problem]
+    project_dir: Path,
+    env: str,
+    name: str,
+    *,
+    status: str,
+    detail: str,
+    report: "Report | None" = None,
+    problems: Sequence[Problem] = (),
 ) -> None:
+    """Outside a pipeline, only a stage that has results for nodes leaves a record."""
     from dagship.forge import job
 
     if report or job.current().forge:
@@ -106,6 +129,7 @@ def stage(name: str, project_dir: Path, env: str, run: "Callable[[Project], Outc
 
 
 def pipeline(project_dir: Path, env: str, steps: "list[Step]") -> None:
+    """Run each step that no failure holds back, show a table of them all, and exit with the first error's code."""
     rows: list[tuple[str, str, str, str]] = []
     errors: list[DagshipError] = []
     # For each step that failed or was held back, the step that failed.
@@ -113,23 +137,26 @@ def pipeline(project_dir: Path, env: str, steps: "list[Step]") -> None:
     begun = time.perf_counter()
     for step in steps:
         in_the_way = [cause for name, cause in causes.items() if step.needs is None or name in step.needs]
+        reason = step.why_not
         if in_the_way:
             causes[step.name] = in_the_way[0]
-        if reason := f"{in_the_way[0]} failed" if in_the_way else step.why_not:
-            _record(project_dir, env, step.name, "missing", f"did not run: {reason}", None, [])
+            reason = f"{in_the_way[0]} failed"
+        if reason:
+            _record(project_dir, env, step.name, status="missing", detail=f"did not run: {reason}")
             rows.append((step.name, "skipped", "", reason))
             continue
         start = time.perf_counter()
         log.say(f"\n== {step.name}")
         try:
             outcome = attempt(step.name, project_dir, env, step.run)
-            result, detail = "skipped" if outcome.is_skipped else "passed", outcome.detail
+            result, detail = outcome.status, outcome.detail
         except DagshipError as error:
             output.problems(error.problems)
             errors.append(error)
             causes[step.name] = step.name
-            result, detail = "failed", error.problems[0].message.partition("\n")[0]
+            result, detail = "failed", _headline(error)
         rows.append((step.name, result, f"{time.perf_counter() - start:.1f} s", detail))
-    output.table([*rows, ("total", "failed" if errors else "passed", f"{time.perf_counter() - begun:.1f} s", "")])
+    rows.append(("total", "failed" if errors else "passed", f"{time.perf_counter() - begun:.1f} s", ""))
+    output.table(rows)
     if errors:
         raise typer.Exit(errors[0].exit_code)

@@ -73,10 +73,13 @@ class Project:
     @cached_property
     def name(self) -> str:
         """It is part of DAG ids, so it is not made unique. Records and reviews add where the project comes from."""
-        if given := self.settings.airflow.project_name or (self.engine and self.engine.name):
-            return ids.legal(given)
-        origin = self.commit and (self.commit.folder or self.commit.repository)
-        return ids.legal(Path(origin or self.root).name)
+        if self.settings.airflow.project_name:
+            return ids.legal(self.settings.airflow.project_name)
+        if self.engine and self.engine.name:
+            return ids.legal(self.engine.name)
+        if self.commit and (origin := self.commit.folder or self.commit.repository):
+            return ids.legal(Path(origin).name)
+        return ids.legal(self.root.name)
 
     @cached_property
     def job(self) -> job.Job:
@@ -106,6 +109,7 @@ class Project:
         return Site.of(self.settings, self.name, owner=owner, is_rehearsal=self.is_rehearsal)
 
     def _builds_any_of(self, names: Collection[str]) -> bool:
+        """Whether this project's build has a DAG file with one of these names."""
         from dagship.delivery.releases import dag_ids
         from dagship.project import graph, image_choice
 
@@ -116,7 +120,9 @@ class Project:
         scripts = {name: source for name, source in built.handwritten.items() if name.endswith(".py")}
         # Projects often have a helper module of the same name, so files that visibly define a DAG decide.
         dag_files = [name for name, source in scripts.items() if dag_ids.defined_in(source)]
-        return any(name in names for name in (dag_files if dag_files or built.dags else scripts))
+        if dag_files or built.dags:
+            return any(name in names for name in dag_files)
+        return any(name in names for name in scripts)
 
     def require_site(self) -> "Site":
         if self.site is None:

@@ -52,7 +52,9 @@ def maybe_still_built(record: Record, airflow: Airflow, now: datetime) -> list[R
     for before, release in pairwise(releases):
         if since is None or datetime.fromisoformat(release.deployed_at) >= since:
             ids |= {before.id, release.previous}
-    seen, differing = {record.release.engine}, []
+    # Of several releases with one version of the project, the newest stands for them all.
+    seen = {record.release.engine}
+    differing = []
     for release in reversed(releases):
         if release.id in ids and release.engine not in seen:
             seen.add(release.engine)
@@ -66,8 +68,9 @@ def _start_of_last_whole_run(airflow: Airflow, now: datetime) -> datetime | None
     dags: list[DagSettings] = [*airflow.dags] or [shared]
     starts = []
     for dag in dags:
-        cadence = (dag if "schedule" in dag.model_fields_set else shared).schedule
-        zone = (dag if "timezone" in dag.model_fields_set else shared).timezone
+        own_keys = dag.model_fields_set
+        cadence = dag.schedule if "schedule" in own_keys else shared.schedule
+        zone = dag.timezone if "timezone" in own_keys else shared.timezone
         start = schedules.of(cadence, zone, now).last_whole_run(now)
         if start is None:
             return None

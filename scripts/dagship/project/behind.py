@@ -14,5 +14,7 @@ def missing_commit(project: Project, record: Record | None) -> str | None:
         return None
     live = record.live_commits[0]
     if git.is_shallow(root):
-        return live if record.commit and git.is_older(root, ours, record.commit) else None
-    return None if git.adds_nothing_here(root, live) else live
+        is_behind = record.commit is not None and git.is_older(root, ours, record.commit)
+    else:
+        is_behind = not git.adds_nothing_here(root, live)
+    return live if is_behind else None

@@ -32,12 +32,13 @@ class Overrides:
 @dataclass(frozen=True)
 class Comparison:
     project: Project
+    # This graph still lacks the connections' ids and the live release's dates. `graph` has both.
     unfilled: Graph
     image: image_choice.Choice | None
     survey: Survey
     upsert: "Upsert | None"
     overrides: Overrides
-    # Given once the connections have been applied.
+    # These are the connections' ids after Airbyte has been changed, and None before.
     final_ids: dict[str, str] | None = None
 
     @property
@@ -57,11 +58,8 @@ class Comparison:
     def ids(self) -> dict[str, str]:
         if self.upsert:
             return self.final_ids or self.upsert.ids
-        return {
-            change.key: change.id
-            for change in self.connections
-            if change.id and change.action in ("update", "unchanged")
-        }
+        staying = [change for change in self.connections if change.action in ("update", "unchanged")]
+        return {change.key: change.id for change in staying if change.id}
 
     @cached_property
     def graph(self) -> Graph:
@@ -110,12 +108,12 @@ class Comparison:
             engine.fingerprint() if engine else None,
             self.project.is_rehearsal,
         )
-        return (
-            live is None
-            or self.hashes != self.survey.recorded
-            or ours != (live.image, live.connections, live.engine, live.is_rehearsal)
-            or (live.is_dirty and not self.is_dirty)
-        )
+        if live is None or self.hashes != self.survey.recorded:
+            return True
+        if ours != (live.image, live.connections, live.engine, live.is_rehearsal):
+            return True
+        # Once uncommitted changes have been committed, the same files make a release that is no longer marked dirty.
+        return live.is_dirty and not self.is_dirty
 
     @property
     def has_changes(self) -> bool:
@@ -125,7 +123,7 @@ class Comparison:
 
     @cached_property
     def refusals(self) -> list[Problem]:
-        project, survey, settings = self.project, self.survey, self.project.settings
+        project, survey = self.project, self.survey
         problems = []
         if not self.graph.dags and not any(name.endswith(".py") for name in self.content):
             problems.append(
@@ -134,17 +132,7 @@ class Comparison:
         problems += self._unreachable_project()
         if project.is_scratch:
             return problems
-        if not settings.is_local and (
-            names := [name for name, value in settings.project_vars.items() if settings.vars[name] != value]
-        ):
-            where = settings.global_tree["vars"].at[names[0]]
-            problems.append(
-                Problem(
-                    f'the global var "{names[0]}" replaces the project\'s, but only on this machine',
-                    where,
-                    "Remove it, or deploy from CI.",
-                )
-            )
+        problems += self._replaced_vars()
         problems += self._ignored_live_files()
         if not self.overrides.adopt:
             problems += guards.ownership(survey, self.files)
@@ -154,11 +142,21 @@ class Comparison:
             problems.append(self.history_problem)
         if not self.overrides.allow_dirty:
             problems += uncommitted.against_deploying(project)
-        problems += () if self.overrides.replace else connections.replacements(project, self.connections)
-        return [
-            *problems,
-            *guards.old_loaders(survey, [dag.id for dag in self.graph.dags if f"{dag.id}.py" not in survey.recorded]),
-        ]
+        if not self.overrides.replace:
+            problems += connections.replacements(project, self.connections)
+        new_dag_ids = [dag.id for dag in self.graph.dags if f"{dag.id}.py" not in survey.recorded]
+        problems += guards.old_loaders(survey, new_dag_ids)
+        return problems
+
+    def _replaced_vars(self) -> list[Problem]:
+        settings = self.project.settings
+        if settings.is_local:
+            return []
+        names = [name for name, value in settings.project_vars.items() if settings.vars[name] != value]
+        if not names:
+            return []
+        message = f'the global var "{names[0]}" replaces the project\'s, but only on this machine'
+        return [Problem(message, settings.global_tree["vars"].at[names[0]], "Remove it, or deploy from CI.")]
 
     def _unreachable_project(self) -> list[Problem]:
         """Tasks on the worker need the project itself, and a deploy brings only DAG files."""
@@ -185,17 +183,25 @@ class Comparison:
     @property
     def _commit_missing_from_branch(self) -> str | None:
         """A merge request is not refused for being behind, since it is its merge that deploys."""
-        return behind.missing_commit(self.project, self.survey.state.record) if self.project.job.is_unreviewed else None
+        if not self.project.job.is_unreviewed:
+            return None
+        return behind.missing_commit(self.project, self.survey.state.record)
+
+    def _live_outline(self) -> Outline:
+        if not self.is_new_release:
+            return self.outline
+        if self.live is None:
+            return Outline()
+        try:
+            return self.survey.site.archive(self.survey.state, self.live).outline
+        except UnusableArchive as error:
+            log.warn(f"{error}, so every DAG is shown as new")
+            return Outline()
 
     @cached_property
     def plan(self) -> Plan:
         site, live, engine = self.survey.site, self.live, self.project.engine
-        before = self.outline if not self.is_new_release else Outline()
-        if live and self.is_new_release:
-            try:
-                before = site.archive(self.survey.state, live).outline
-            except UnusableArchive as error:
-                log.warn(f"{error}, so every DAG is shown as new")
+        before = self._live_outline()
         needed = needs.of(self.graph.dags, self.graph.handwritten)
         return Plan(
             project=site.project,
@@ -206,9 +212,9 @@ class Comparison:
             dags=outline.dag_changes(before, self.outline, self.graph.dags, datetime.now(UTC)),
             moves=outline.moves(before, self.outline),
             image=ImageChange(
-                live.image if live else None,
-                self.image.text if self.image else None,
-                bool(self.image and self.image.is_pinned),
+                before=live.image if live else None,
+                after=self.image.text if self.image else None,
+                is_pinned=bool(self.image and self.image.is_pinned),
             ),
             connections=self.connections,
             connections_compared_with="airbyte" if self.upsert else "record",

@@ -18,8 +18,11 @@ def record(project: Project, ids: Mapping[str, str]) -> None:
 
 
 def recorded(project: Project, *, even_if_edited: bool = False) -> dict[str, str]:
+    """The ids count only while airbyte.yml is as it was when they were recorded, unless `even_if_edited` is set."""
     path = project.build / _FILE
     if project.is_rehearsal or not path.is_file():
         return {}
     saved = json.loads(path.read_bytes())
-    return dict(saved["ids"]) if even_if_edited or saved["inputs"] == _inputs(project) else {}
+    if even_if_edited or saved["inputs"] == _inputs(project):
+        return dict(saved["ids"])
+    return {}

@@ -16,12 +16,17 @@ if TYPE_CHECKING:
 
 
 def why_not(project: Project) -> str | None:
+    """Why this run leaves Airbyte alone, or None if it does not."""
     airbyte = project.settings.airbyte
-    if not airbyte or not airbyte.connections:
-        return "ingestion is not enabled" if airbyte is None else "airbyte.yml has no connections"
+    if airbyte is None:
+        return "ingestion is not enabled"
+    if not airbyte.connections:
+        return "airbyte.yml has no connections"
     if project.is_rehearsal:
         return "a rehearsal uses placeholder ids"
-    return "local has no airbyte_url of its own" if project.settings.is_local and not airbyte.airbyte_url else None
+    if project.settings.is_local and not airbyte.airbyte_url:
+        return "local has no airbyte_url of its own"
+    return None
 
 
 def look(project: Project, known: Mapping[str, Known]) -> "Upsert":
@@ -45,7 +50,10 @@ def look(project: Project, known: Mapping[str, Known]) -> "Upsert":
 
 
 def _notes(project: Project) -> tuple[Store, str]:
-    """Beside the release record, so that a retried job sees them. Without a dags_path there is only this checkout."""
+    """Where it is noted that a connection is being made.
+
+    The notes lie beside the release record, so that a retried job sees them. Without a dags_path they lie in build/.
+    """
     if site := project.site:
         return site.store, site.key("creating")
     return Address.parse(str(project.build), project.root, None).open(), "creating"

@@ -36,11 +36,10 @@ def in_image_files(project: Project) -> list[Problem]:
 
 def in_handwritten(project: Project, shipped: Mapping[str, bytes]) -> list[Problem]:
     folder = project.root / handwritten.FOLDER
-    return [
-        problem
-        for name, data in shipped.items()
-        for problem in typed_secrets.text_problems(folder / name, data, _PLACE, _FIX)
-    ]
+    problems: list[Problem] = []
+    for name, data in shipped.items():
+        problems += typed_secrets.text_problems(folder / name, data, _PLACE, _FIX)
+    return problems
 
 
 def in_dags(project: Project, dags: Sequence[Dag]) -> list[Problem]:
@@ -51,7 +50,8 @@ def in_dags(project: Project, dags: Sequence[Dag]) -> list[Problem]:
             first_uses.setdefault(typed.text, (typed, where))
     problems = []
     for typed, used_at in first_uses.values():
-        if not typed_secrets.is_waived(where := _origin(project, typed, used_at)):
+        where = _origin(project, typed, used_at)
+        if not typed_secrets.is_waived(where):
             typed.remember()
             problems.append(typed_secrets.problem(typed.name, where, _PLACE, _FIX))
     return problems
@@ -69,11 +69,12 @@ def _origin(project: Project, typed: TypedOut, used_at: Where) -> Where:
     """The line on which a credential was typed. A task can have it from a default, a decorator or a reference."""
     start, end = typed.spans[0]
     clue = typed.text[start:end].strip().partition("\n")[0]
-    folders = ("dags", "jobs", f"config/{project.settings.env}", "config/base")
-    others = [Path(path) for folder in folders for _, path in files.walk(project.root / folder, project.root)]
+    paths = [used_at.path]
+    for folder in ("dags", "jobs", f"config/{project.settings.env}", "config/base"):
+        paths += [Path(path) for _, path in files.walk(project.root / folder, project.root)]
     # A line that also has the name is the surest. Failing that, the value may be written with escapes.
     for words in ((typed.name, clue), (clue,), (typed.name,)):
-        for path in filter(Path.is_file, (used_at.path, *others)):
+        for path in filter(Path.is_file, paths):
             for number, line in enumerate(path.read_text(errors="replace").split("\n"), 1):
                 if all(word in line for word in words):
                     return Where(path, number)

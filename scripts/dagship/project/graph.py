@@ -31,27 +31,28 @@ class Graph:
     def with_ids(self, ids: Mapping[str, str]) -> "Graph":
         """Connections that `ids` lacks get a marked placeholder."""
         airbyte = self.project.settings.airbyte
-        filled = {key: ids.get(key) or connections.placeholder(key) for key in (airbyte.connections if airbyte else ())}
+        keys = airbyte.connections if airbyte else ()
+        filled = {key: ids.get(key) or connections.placeholder(key) for key in keys}
         return replace(self, dags=connections.fill(self.dags, filled))
 
     def with_dates(self, live: live_dates.Dates) -> "Graph":
         return replace(self, dags=live_dates.keep(self.dags, live))
 
     def with_image(self, image: str) -> "Graph":
-        dags = [replace(dag, runner=dag.runner and dag.runner.with_image(image)) for dag in self.dags]
+        dags = [replace(dag, runner=dag.runner.with_image(image)) if dag.runner else dag for dag in self.dags]
         return replace(self, dags=dags)
 
     def files(self) -> dict[str, bytes]:
         settings = self.project.settings
-        return {
-            f"{dag.id}.py": airflow.render(dag, settings.root, settings.env).encode() for dag in self.dags
-        } | self.handwritten
+        generated = {f"{dag.id}.py": airflow.render(dag, settings.root, settings.env).encode() for dag in self.dags}
+        return generated | self.handwritten
 
 
 def read(project: Project, image: str | None, manifest: Path | None = None) -> Graph:
     _refuse_typed_out_secrets(project, has_engine=manifest is None)
     problems: list[Problem] = []
-    shipped, piece = {}, Piece()
+    shipped = {}
+    piece = Piece()
     with collect(problems):
         shipped = read_handwritten(project)
     from_yaml = read_yaml(project)
@@ -59,15 +60,16 @@ def read(project: Project, image: str | None, manifest: Path | None = None) -> G
         engine_dag.check(project.settings)
         piece = _engine_piece(project, image, manifest)
     if problems:
-        BadInput.raise_all(problems + (from_yaml.problems if from_yaml else []))
+        if from_yaml:
+            problems += from_yaml.problems
+        BadInput.raise_all(problems)
     dags = from_yaml.join(piece.dags, piece.items()) if from_yaml else piece.dags
     problems += checks.problems(dags)
     for dag in dags:
         if f"{dag.id}.py" in shipped:
             where = Where(project.root / handwritten.FOLDER / f"{dag.id}.py")
-            problems.append(
-                Problem(f'the generated DAG "{dag.id}" needs this file\'s name', where, "Rename one of them.")
-            )
+            message = f'the generated DAG "{dag.id}" needs this file\'s name'
+            problems.append(Problem(message, where, "Rename one of them."))
     BadInput.raise_all(problems)
     Refused.raise_all(exposure.in_handwritten(project, shipped) + exposure.in_dags(project, dags))
     return Graph(project, dags, shipped, piece)
@@ -92,7 +94,7 @@ def _refuse_typed_out_secrets(project: Project, *, has_engine: bool) -> None:
 
 
 def read_handwritten(project: Project) -> dict[str, bytes]:
-    """Without what git or gcloud is told to leave out. Docker's lists speak only of images."""
+    """The hand-written files that neither git nor gcloud is told to leave out. Docker's lists apply only to images."""
     shipped = handwritten.read(project.root)
     if not shipped:
         return shipped
@@ -117,10 +119,10 @@ def read_yaml(project: Project) -> "YamlDags | None":
         return None
     from dagship.readers.yaml.assembly import YamlDags
 
-    return YamlDags(
-        project.settings,
-        lambda: datetime.fromtimestamp(project.commit.time, UTC) if project.commit else datetime.now(UTC),
-    )
+    def commit_time() -> datetime:
+        return datetime.fromtimestamp(project.commit.time, UTC) if project.commit else datetime.now(UTC)
+
+    return YamlDags(project.settings, commit_time)
 
 
 def _engine_piece(project: Project, image: str | None, manifest: Path | None) -> Piece:

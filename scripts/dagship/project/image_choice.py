@@ -13,11 +13,11 @@ from dagship.project import Project
 
 @dataclass(frozen=True)
 class Choice:
-    # What the DAG says.
+    # This is the image as the DAG file names it.
     text: str
-    # None where Airflow fills the image in when a task runs.
+    # It is None where Airflow fills the image in when a task runs.
     reference: Reference | None = None
-    # The name that the inputs give it, if dagship builds it.
+    # If dagship builds the image, this is its name with the tag that was derived from its inputs.
     name: str | None = None
 
     @property
@@ -25,8 +25,10 @@ class Choice:
         return bool(self.reference and self.reference.digest)
 
     def pinned(self, digest: str | None) -> "Choice":
-        reference = self.reference.pinned(digest) if self.reference and digest else self.reference
-        return Choice(str(reference), reference, self.name) if reference and digest else self
+        if self.reference is None or not digest:
+            return self
+        reference = self.reference.pinned(digest)
+        return Choice(str(reference), reference, self.name)
 
 
 def is_ours_to_build(project: Project) -> bool:
@@ -47,7 +49,8 @@ def named(project: Project, suffix: str, tag: str | None = None) -> Reference:
     settings = project.settings
     path = ("execution_env", "image", "repository")
     repository = settings.resolve(settings.image.repository, *path)
-    if (parsed := Reference.parse(repository, settings.where(*path))).tag or parsed.digest:
+    parsed = Reference.parse(repository, settings.where(*path))
+    if parsed.tag or parsed.digest:
         raise BadInput("the repository has a tag or digest in it", settings.where(*path), "Put the tag in image.tag.")
     text = settings.resolve(tag or settings.image.tag, "execution_env", "image", "tag")
     text = text.replace(IMAGE_TAG, env_tag(project, suffix))
@@ -64,28 +67,37 @@ def commit_tags(project: Project) -> tuple[str, ...]:
 
 def live_tags(project: Project) -> list[str]:
     """The tags that follow the live release."""
-    is_fixed = IMAGE_TAG not in project.settings.image.tag
-    return [env_tag(project), *([str(named(project, "").tag)] if is_fixed else [])]
+    tags = [env_tag(project)]
+    if IMAGE_TAG not in project.settings.image.tag:
+        tags.append(str(named(project, "").tag))
+    return tags
 
 
 def uses_registry(project: Project) -> bool:
     """`local` inherits no registry from `base`."""
     settings = project.settings
-    return not project.is_rehearsal and (
-        not settings.is_local or settings.is_own("execution_env", "image", "repository")
-    )
+    if project.is_rehearsal:
+        return False
+    return not settings.is_local or settings.is_own("execution_env", "image", "repository")
 
 
-def job(project: Project, *, push: bool = False) -> ImageBuild:
+def planned_build(project: Project, *, push: bool = False) -> ImageBuild:
     from dagship.delivery.images import context
 
     content = context.assemble(project.settings, project.engine)
-    name = named(project, content.hash, None if IMAGE_TAG in project.settings.image.tag else IMAGE_TAG)
-    return ImageBuild(content, project.build / "image", name, commit_tags(project) if push else (), push)
+    # A fixed tag follows the live release, so a build is always tagged by its inputs.
+    tag = None if IMAGE_TAG in project.settings.image.tag else IMAGE_TAG
+    return ImageBuild(
+        context=content,
+        folder=project.build / "image",
+        name=named(project, content.hash, tag),
+        more_tags=commit_tags(project) if push else (),
+        push=push,
+    )
 
 
 def choose(project: Project, given: str | None, *, has_engine: bool = True) -> Choice | None:
-    """Without asking the registry. None where tasks run on the worker."""
+    """Choose the image without asking the registry. There is none where tasks run on the worker."""
     settings = project.settings
     if given:
         if settings.execution.type == "bash":
@@ -93,13 +105,14 @@ def choose(project: Project, given: str | None, *, has_engine: bool = True) -> C
         return Choice(given, Reference.parse(given))
     if not settings.runs_from_image:
         return None
-    repository, tag = str(settings.image.repository), settings.image.tag
+    repository = str(settings.image.repository)
+    tag = settings.image.tag
     if AIRFLOW_EXPRESSION.search(repository + tag):
         return Choice(repository if tag == IMAGE_TAG else f"{repository}:{tag}")
     if not (has_engine and settings.image.build):
         reference = named(project, project.commit.sha if project.commit else "")
         return Choice(str(reference), reference)
-    built = job(project)
+    built = planned_build(project)
     shown = named(project, built.context.hash)
     return Choice(str(shown), built.name, str(built.name)).pinned(built.recorded_digest())
 
@@ -109,7 +122,8 @@ def confirm(project: Project, choice: Choice, *, must_exist: bool) -> Choice:
     from dagship.delivery.images.context import ENV_LABEL
     from dagship.delivery.images.registry import Registry
 
-    if (reference := choice.reference) is None:
+    reference = choice.reference
+    if reference is None:
         return choice
     registry = Registry(reference)
     try:
@@ -125,7 +139,8 @@ def confirm(project: Project, choice: Choice, *, must_exist: bool) -> Choice:
                 fix=f"Run `dagship image --env {project.settings.env}` first.",
             )
         return choice
-    if (env := registry.labels(digest).get(ENV_LABEL, project.settings.env)) != project.settings.env:
+    env = registry.labels(digest).get(ENV_LABEL, project.settings.env)
+    if env != project.settings.env:
         raise Refused(
             f"{reference} was built for {env}, with that environment's profile",
             fix=f"Build one for {project.settings.env}.",

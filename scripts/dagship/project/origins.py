@@ -15,10 +15,11 @@ _NO_KIT_URL = "https://git.example.com/your-group/dagship.git"
 
 
 def kit(url: str | None, ref: str | None) -> KitAddress:
-    """By default, where this dagship was installed from."""
+    """The kit's address, which by default is where this dagship was installed from."""
     origin = json.loads(distribution("dagship").read_text("direct_url.json") or "{}")
     if not url and "vcs_info" in origin:
-        url, ref = origin["url"], ref or origin["vcs_info"].get("requested_revision") or origin["vcs_info"]["commit_id"]
+        url = origin["url"]
+        ref = ref or origin["vcs_info"].get("requested_revision") or origin["vcs_info"]["commit_id"]
     if not url:
         log.warn(
             f"the CI file names {_NO_KIT_URL}",
@@ -30,7 +31,7 @@ def kit(url: str | None, ref: str | None) -> KitAddress:
 
 
 def is_on_same_server(kit: KitAddress, root: Path, forge: str) -> bool:
-    """Where the project has no remote yet, it is taken to be, unless that cannot be so."""
+    """A project with no remote yet is taken to be on the kit's server, unless the forge rules that out."""
     if forge == "gitlab" and kit.url.hostname == kit_address.GITHUB:
         return False
     origin = git.ask(root, "remote", "get-url", "origin")

@@ -7,7 +7,8 @@ from dagship.delivery import datahub
 
 def configured(settings: Settings) -> dict[str, str]:
     """Each publication that is switched on, and what it will do. Variables stay unresolved."""
-    bi, descriptions = settings.section("bi", Bi), {}
+    bi = settings.section("bi", Bi)
+    descriptions = {}
     if "publish" in settings.sections:
         descriptions["package"] = f"publish the dbt package to the branch {settings.section('publish', Publish).branch}"
     if datahub.is_recipe(settings.trees.get("datahub")):

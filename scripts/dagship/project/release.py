@@ -36,25 +36,33 @@ def is_needed(comparison: Comparison) -> bool:
 
 
 def make_live(comparison: Comparison, require_lock: Callable[[], None]) -> str:
-    """Returns what was done, in words."""
-    project, site, old = comparison.project, comparison.survey.site, comparison.survey.state.record
+    """Apply the comparison, and say in words what was done."""
+    project = comparison.project
+    site = comparison.survey.site
+    old = comparison.survey.state.record
     if comparison.upsert:
-        if (ids := comparison.upsert.apply(require_lock)) != comparison.ids:
+        ids = comparison.upsert.apply(require_lock)
+        # A connection that was just made has its id only now, so the DAG files are written again.
+        if ids != comparison.ids:
             comparison = replace(comparison, final_ids=ids)
             output.write_dags(comparison.graph, comparison.content)
         connection_ids.record(project, ids)
     connections.report(comparison.connections)
-    releases, release, archive = old.releases if old else [], comparison.live, None
+
+    releases = old.releases if old else []
+    release = comparison.live
+    archive = None
     if comparison.is_new_release or release is None:
         release = _release(comparison, max((other.id for other in releases), default=0) + 1)
-        releases = [*releases, release]
-        newest = releases[-project.settings.airflow.keep_releases :]
-        releases = [other for other in releases if other in newest or other.id == release.previous]
+        releases = _kept([*releases, release], project.settings.airflow.keep_releases)
         archive = _archive(comparison)
     elif comparison.repairs_archive:
         release = msgspec.structs.replace(release, archive=_archive_name(release.id))
         releases = [release if other.id == release.id else other for other in releases]
         archive = _archive(comparison)
+    commit = project.commit
+    if commit is None and old:
+        commit = old.commit
     new = Record(
         project=site.project,
         env=site.env,
@@ -62,7 +70,7 @@ def make_live(comparison: Comparison, require_lock: Callable[[], None]) -> str:
         live=release.id,
         files=comparison.hashes,
         connections=connections.as_known(project, comparison.ids),
-        commit=project.commit or (old.commit if old else None),
+        commit=commit,
         checkout=site.owner.checkout if site.owner else None,
         releases=releases,
     )
@@ -83,6 +91,13 @@ def make_live(comparison: Comparison, require_lock: Callable[[], None]) -> str:
     return f"release {release.id} in {place}: {uploaded} uploaded, {len(comparison.files.delete)} deleted"
 
 
+def _kept(releases: list[Release], most: int) -> list[Release]:
+    """The newest releases, and also the one that the last replaces, so that a rollback can return to it."""
+    newest = releases[-most:]
+    replaced_id = releases[-1].previous
+    return [release for release in releases if release in newest or release.id == replaced_id]
+
+
 def _archive(comparison: Comparison) -> bytes:
     engine = comparison.project.engine
     return Archive(comparison.content, comparison.outline, engine.snapshot() if engine else {}).pack()
@@ -94,12 +109,6 @@ def _archive_name(number: int) -> str:
 
 def _release(comparison: Comparison, number: int) -> Release:
     project, image = comparison.project, comparison.image
-    is_ours = (
-        image
-        and image.is_pinned
-        and image_choice.uses_registry(project)
-        and image_choice.is_in_own_repository(project, image)
-    )
     return Release(
         id=number,
         previous=comparison.live.id if comparison.live else None,
@@ -108,13 +117,23 @@ def _release(comparison: Comparison, number: int) -> Release:
         is_dirty=comparison.is_dirty,
         image=image.text if image else None,
         image_name=image.name if image else None,
-        image_tags=image_choice.live_tags(project) if is_ours else [],
+        image_tags=_image_tags(comparison),
         connections=comparison.ids,
         engine=project.engine.fingerprint() if project.engine else None,
         dates=live_dates.of(comparison.graph.dags),
         archive=_archive_name(number),
         is_rehearsal=project.is_rehearsal,
     )
+
+
+def _image_tags(comparison: Comparison) -> list[str]:
+    """Tags are moved only in the repository that dagship pushes this project's images to."""
+    project, image = comparison.project, comparison.image
+    if image is None or not image.is_pinned or not image_choice.uses_registry(project):
+        return []
+    if not image_choice.is_in_own_repository(project, image):
+        return []
+    return image_choice.live_tags(project)
 
 
 def move_tags(release: Release, tags: tuple[str, ...]) -> None:

@@ -23,8 +23,10 @@ def changes(project: Project) -> list[str]:
     So whatever a CI runner leaves in the folder does not count.
     """
     root = project.root
-    if (tracked := git.tracked(root)) is None:
+    tracked = git.tracked(root)
+    if tracked is None:
         return []
+    # A link that git does not track may lead to a file that it does.
     inputs = {os.path.relpath(os.path.realpath(root / name), root) for name in set(_inputs(project)) - tracked}
     edited = git.edited(root) if project.commit else tracked
     generated = list(_GENERATED_AT_TOP)
@@ -55,7 +57,8 @@ def _inputs(project: Project) -> Iterator[str]:
     yield from (name for name in _TOP_INPUTS if (root / name).is_file())
     for folder in ("config/base", f"config/{settings.env}", "dags", "jobs"):
         for name, _ in files.walk(root / folder, root):
-            if "/." not in f"/{name}".removesuffix(".airflowignore"):
+            is_hidden = "/." in f"/{name}".removesuffix(".airflowignore")
+            if not is_hidden:
                 yield f"{folder}/{name}"
     if project.plugin:
         yield from project.plugin.input_files()

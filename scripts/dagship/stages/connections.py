@@ -10,6 +10,8 @@ from dagship.project import Project, connection_ids, connections, uncommitted
 from dagship.readers import ingestion
 from dagship.stages.outcome import Outcome, skipped
 
+_PAST_TENSE = {"create": "created", "update": "updated", "replace": "replaced", "left": "left alone"}
+
 
 def run(project: Project, *, replace: bool = False, allow_dirty: bool = False) -> Outcome:
     if reason := connections.why_not(project):
@@ -31,9 +33,11 @@ def run(project: Project, *, replace: bool = False, allow_dirty: bool = False) -
         Refused.raise_all(connections.replacements(project, upsert.changes))
     ids = upsert.ids
     if site is None:
+        # Without a release record there is no lock to hold.
         ids = upsert.apply(lambda: None)
     elif upsert.writes or not connections.as_known(project, ids).items() <= known.items():
         with site.locked() as require_lock:
+            # A deploy may have changed the connections before the lock was ours.
             state = site.state()
             upsert = connections.look(project, state.connections)
             ids = upsert.apply(require_lock)
@@ -42,6 +46,5 @@ def run(project: Project, *, replace: bool = False, allow_dirty: bool = False) -
     connections.report(upsert.changes)
     for key, connection_id in ids.items():
         log.say(f"{key}={connection_id}")
-    words = {"create": "created", "update": "updated", "replace": "replaced", "left": "left alone"}
-    tally = Counter(words.get(change.action, change.action) for change in upsert.changes)
+    tally = Counter(_PAST_TENSE.get(change.action, change.action) for change in upsert.changes)
     return Outcome(", ".join(f"{number} {action}" for action, number in tally.items()))

@@ -20,11 +20,14 @@ def run(project: Project, mode: str = "native", manifest: Path | None = None, im
     built = graph.current(project, manifest, image)
     project.report_unused_keys()
     output.write_graph(built)
-    for name in _OUTPUT if mode == "all" else [mode]:
+    modes = list(_OUTPUT) if mode == "all" else [mode]
+    for name in modes:
         _write_mode(built, name, project.build / _OUTPUT[name])
     tasks = sum(len(dag.tasks) for dag in built.dags)
-    others = f", and {count(len(built.handwritten), 'hand-written file')}" if built.handwritten else ""
-    return Outcome(f"{count(len(built.dags), 'DAG')} with {count(tasks, 'task')}{others}")
+    summary = f"{count(len(built.dags), 'DAG')} with {count(tasks, 'task')}"
+    if built.handwritten:
+        summary += f", and {count(len(built.handwritten), 'hand-written file')}"
+    return Outcome(summary)
 
 
 def _write_mode(built: Graph, mode: str, path: Path) -> None:

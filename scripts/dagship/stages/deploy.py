@@ -21,8 +21,12 @@ def run(project: Project, image: str | None, overrides: Overrides) -> Outcome:
 
     def compare() -> Comparison:
         survey = Survey.of(site)
-        upsert = None if connections.why_not(project) else connections.look(project, survey.state.connections)
-        comparison = Comparison(project, built, choice, survey, upsert, overrides)
+        upsert = None
+        if not connections.why_not(project):
+            upsert = connections.look(project, survey.state.connections)
+        comparison = Comparison(
+            project, unfilled=built, image=choice, survey=survey, upsert=upsert, overrides=overrides
+        )
         output.write_plan(comparison)
         log.say(plan.as_text(comparison.plan))
         Refused.raise_all(comparison.refusals)
@@ -36,4 +40,5 @@ def run(project: Project, image: str | None, overrides: Overrides) -> Outcome:
                 comparison = compare()
             if release.is_needed(comparison):
                 return Outcome(release.make_live(comparison, require_lock))
-    return Outcome(f"no changes; release {comparison.live and comparison.live.id} stays live")
+    live_id = comparison.live.id if comparison.live else None
+    return Outcome(f"no changes; release {live_id} stays live")

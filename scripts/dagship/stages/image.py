@@ -20,27 +20,42 @@ def run(project: Project, builder: str = "auto", *, push: bool = True) -> Outcom
         reason = "the image is built elsewhere" if project.settings.image.repository else "no image is configured"
         kaniko.nothing_to_build(folder, reason)
         return skipped(reason)
-    job = image_choice.job(project, push=push and image_choice.uses_registry(project) and not project.job.is_unreviewed)
-    if job.push and (digest := Registry(job.name).digest(str(job.name.tag))):
-        kaniko.nothing_to_build(folder, f"the registry has {job.name}")
-        return Outcome(f"the registry already has {_record(job, digest)}")
-    if job.push:
-        job.digest_file.unlink(missing_ok=True)
-    job.context.write(job.context_dir)
+    will_push = push and image_choice.uses_registry(project) and not project.job.is_unreviewed
+    build = image_choice.planned_build(project, push=will_push)
+    if build.push:
+        if digest := _digest_in_registry(build):
+            kaniko.nothing_to_build(folder, f"the registry has {build.name}")
+            return Outcome(f"the registry already has {_record(build, digest)}")
+        build.digest_file.unlink(missing_ok=True)
+    build.context.write(build.context_dir)
     if builder == "kaniko":
-        kaniko.prepare(job, login.federation({"file": kaniko.TOKEN_FILE}))
-        if job.push and (path := os.environ.get("DAGSHIP_KANIKO_AUTH_FILE")):
-            # Where kaniko runs beside this job, as on GitHub, it gets this job's login.
-            files.write(Path(path), credentials.docker_config(job.name.host))
-        return Outcome(f"prepared {job.name} for kaniko{'' if job.push else ', which will push nothing'}")
+        return _prepare_for_kaniko(build)
     if builder == "auto" and (missing := _why_no_docker()):
         return skipped(f"{missing}; only the context was prepared")
-    (buildah if builder == "buildah" else docker).build(job)
-    if not job.push:
-        return Outcome(f"built {job.name}; not pushed")
-    if not (digest := Registry(job.name).digest(str(job.name.tag))):
-        raise ServiceFailed(f"the registry does not have {job.name} after the push")
-    return Outcome(f"pushed {_record(job, digest)}")
+    if builder == "buildah":
+        buildah.build(build)
+    else:
+        docker.build(build)
+    if not build.push:
+        return Outcome(f"built {build.name}; not pushed")
+    digest = _digest_in_registry(build)
+    if not digest:
+        raise ServiceFailed(f"the registry does not have {build.name} after the push")
+    return Outcome(f"pushed {_record(build, digest)}")
+
+
+def _digest_in_registry(build: ImageBuild) -> str | None:
+    return Registry(build.name).digest(str(build.name.tag))
+
+
+def _prepare_for_kaniko(build: ImageBuild) -> Outcome:
+    kaniko.prepare(build, login.federation({"file": kaniko.TOKEN_FILE}))
+    if not build.push:
+        return Outcome(f"prepared {build.name} for kaniko, which will push nothing")
+    if path := os.environ.get("DAGSHIP_KANIKO_AUTH_FILE"):
+        # Where kaniko runs beside this job, as on GitHub, it gets this job's login.
+        files.write(Path(path), credentials.docker_config(build.name.host))
+    return Outcome(f"prepared {build.name} for kaniko")
 
 
 def _why_no_docker() -> str | None:
@@ -51,7 +66,7 @@ def _why_no_docker() -> str | None:
     return None
 
 
-def _record(job: ImageBuild, digest: str) -> str:
-    Registry(job.name).tag(digest, *job.more_tags)
-    files.write(job.digest_file, digest)
-    return str(job.name.pinned(digest))
+def _record(build: ImageBuild, digest: str) -> str:
+    Registry(build.name).tag(digest, *build.more_tags)
+    files.write(build.digest_file, digest)
+    return str(build.name.pinned(digest))

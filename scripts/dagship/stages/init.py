@@ -88,7 +88,7 @@ def _add(root: Path, offered: dict[str, bytes]) -> int:
     written = 0
     for name, data in offered.items():
         path = root / name
-        if path.exists() or path.is_symlink() or (path.suffix == ".yml" and path.with_suffix(".yaml").exists()):
+        if _is_taken(path):
             if name in (".gitlab-ci.yml", "Makefile") and b"dagship" not in path.read_bytes():
                 log.say(f"{name} exists and was left alone. To use dagship, add this to it:\n\n{data.decode()}")
             continue
@@ -98,8 +98,14 @@ def _add(root: Path, offered: dict[str, bytes]) -> int:
     return written
 
 
+def _is_taken(path: Path) -> bool:
+    """A link counts even if it leads nowhere, and so does a .yaml file in place of a .yml file."""
+    return path.exists() or path.is_symlink() or (path.suffix == ".yml" and path.with_suffix(".yaml").exists())
+
+
 def _name(root: Path) -> str:
-    given = yaml_file.load(root / "dbt_project.yml").get("name") if (root / "dbt_project.yml").is_file() else None
+    project_file = root / "dbt_project.yml"
+    given = yaml_file.load(project_file).get("name") if project_file.is_file() else None
     name = re.sub(r"[^A-Za-z0-9]+", "_", str(given or root.resolve().name.lower())).strip("_")
     return name if name[:1].isalpha() else f"project_{name}".rstrip("_")
 

@@ -18,6 +18,10 @@ class Outcome:
     is_skipped: bool = False
     report: "Report | None" = None
 
+    @property
+    def status(self) -> str:
+        return "skipped" if self.is_skipped else "passed"
+
 
 def skipped(reason: str) -> Outcome:
     return Outcome(reason, is_skipped=True)
@@ -47,6 +51,7 @@ def _summary(report: "Report") -> str:
         if results := report.having(status):
             counts.append(f"{len(results):,} {status.replace('unchecked', 'not checked')}")
     summary = f"{', '.join(counts)} {report.note}".strip()
-    if sizes := [result.bytes for result in report.results if result.bytes is not None]:
+    sizes = [result.bytes for result in report.results if result.bytes is not None]
+    if sizes:
         summary += f"; {size(sum(sizes))}, about {cost(sum(result.dollars for result in report.results))}"
     return summary

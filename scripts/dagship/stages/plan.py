@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from dagship import log
 from dagship.delivery.releases.plan import as_text
+from dagship.delivery.releases.record import Release
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import Refused, count
 from dagship.project import Project, connections, graph, image_choice, output
 from dagship.project.comparison import Comparison, Overrides
+from dagship.project.image_choice import Choice
 from dagship.stages.outcome import Outcome
 
 
@@ -31,10 +33,8 @@ def _compare(project: Project, image: str | None, overrides: Overrides) -> Compa
     choice = image_choice.choose(project, image)
     survey = Survey.of(project.require_site())
     live = survey.state.record.release if survey.state.record else None
-    if choice and live and live.image and choice.name and choice.name == live.image_name and "@" in live.image:
-        choice = choice.pinned(live.image.rpartition("@")[2])
-    elif choice and image_choice.uses_registry(project):
-        choice = image_choice.confirm(project, choice, must_exist=False)
+    if choice:
+        choice = _pinned(project, choice, live)
     upsert = None
     if client.has_credentials() and not connections.why_not(project):
         upsert = connections.look(project, survey.state.connections)
@@ -42,7 +42,16 @@ def _compare(project: Project, image: str | None, overrides: Overrides) -> Compa
     # A merge request's commit may be old; the merge that deploys it will not be.
     if project.job.is_unreviewed:
         overrides = replace(overrides, allow_older=True)
-    return Comparison(project, built, choice, survey, upsert, overrides)
+    return Comparison(project, unfilled=built, image=choice, survey=survey, upsert=upsert, overrides=overrides)
+
+
+def _pinned(project: Project, choice: Choice, live: Release | None) -> Choice:
+    """An image that has the live one's inputs gets the live digest, so the registry need not be asked."""
+    if live and choice.name and choice.name == live.image_name and live.image and "@" in live.image:
+        return choice.pinned(live.image.rpartition("@")[2])
+    if image_choice.uses_registry(project):
+        return image_choice.confirm(project, choice, must_exist=False)
+    return choice
 
 
 def _show(comparison: Comparison) -> Outcome:

@@ -26,5 +26,9 @@ def run(project: Project, only: str | None = None, *, allow_dirty: bool = False)
         except DagshipError as error:
             failures.append(error)
     if failures:
-        type(failures[0]).raise_all(problem for error in failures for problem in error.problems)
+        problems = []
+        for failure in failures:
+            problems += failure.problems
+        # The first failure decides the exit code.
+        type(failures[0]).raise_all(problems)
     return Outcome("; ".join(done))

@@ -16,15 +16,23 @@ from dagship.forge.reports import StageRecord
 from dagship.stages.outcome import Outcome
 
 STAGES = ("validate", "compile", "test", "dry-run", "image", "verify", "plan")
-# Where the template's kaniko job stands: it comes after this job, or it is over.
+# The template's kaniko job either comes after this job, or is over.
 KanikoJob = Literal["next", "ended"]
+
+
+class _PlanVerdict(msgspec.Struct, frozen=True):
+    """The fields of plan.json that bear on the comment's verdict. `delivery.releases.plan.Plan` has them all."""
+
+    refusals: list[str] = []
+    missing_commit: str | None = None
 
 
 def run(root: Path, env: str, failed: Sequence[str] = (), kaniko_job: KanikoJob | None = None) -> Outcome:
     """`failed` names stages whose job failed after dagship's part of it."""
     from dagship.forge import notes
 
-    current, root = job.current(), root.resolve()
+    current = job.current()
+    root = root.resolve()
     build = root / "build" / env
     records = _gather(build, current.commit)
     for stage in failed:
@@ -32,15 +40,17 @@ def run(root: Path, env: str, failed: Sequence[str] = (), kaniko_job: KanikoJob 
             records[stage] = StageRecord(stage, "failed", "see its job's log")
     if records["image"].status == "passed" and kaniko.is_waiting(build / "image"):
         records["image"] = _unbuilt_image(list(records.values()), kaniko_job)
-    plan, is_refused, missing_commit = "", False, None
-    if records["plan"].status != "missing" and (build / "plan.md").is_file():
-        plan = files.read_text(build / "plan.md")
-        details = files.read_json(build / "plan.json")
-        is_refused, missing_commit = bool(details["refusals"]), details["missing_commit"]
-    # By its folder, which is known even when the project cannot be read.
+    plan, verdict = _read_plan(build, records["plan"])
+    # The project is named by its folder, which is known even when the project cannot be read.
     name = "/".join(root.relative_to(git.top(root)).parts) or "the project"
     body = comment.render(
-        name, env, current.commit, list(records.values()), plan, is_refused=is_refused, missing_commit=missing_commit
+        name,
+        env,
+        current.commit,
+        list(records.values()),
+        plan,
+        is_refused=bool(verdict.refusals),
+        missing_commit=verdict.missing_commit,
     )
     files.write(build / "reports" / "comment.md", body)
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
@@ -49,7 +59,8 @@ def run(root: Path, env: str, failed: Sequence[str] = (), kaniko_job: KanikoJob 
         with open(summary, "a", encoding="utf-8") as file:
             file.write(body)
     elsewhere = "the job's summary" if summary else f"build/{env}/reports/comment.md"
-    if (thread := notes.thread(current)) is None:
+    thread = notes.thread(current)
+    if thread is None:
         return Outcome(f"no merge request or no token, so it is in {elsewhere}")
     try:
         thread.put(comment.marker(name, env), body)
@@ -80,8 +91,17 @@ def _gather(build: Path, commit: str | None) -> dict[str, StageRecord]:
 
 def _read(build: Path, stage: str, commit: str | None) -> StageRecord | None:
     path = build / "reports" / f"{stage}.json"
-    record = msgspec.json.decode(path.read_bytes(), type=StageRecord) if path.is_file() else None
-    return record if record and record.commit == commit else None
+    if not path.is_file():
+        return None
+    record = msgspec.json.decode(path.read_bytes(), type=StageRecord)
+    return record if record.commit == commit else None
+
+
+def _read_plan(build: Path, record: StageRecord) -> tuple[str, _PlanVerdict]:
+    """The plan as Markdown, and its verdict. If the stage did not run, the files may be those of another commit."""
+    if record.status == "missing" or not (build / "plan.md").is_file():
+        return "", _PlanVerdict()
+    return files.read_text(build / "plan.md"), msgspec.convert(files.read_json(build / "plan.json"), _PlanVerdict)
 
 
 def _unbuilt_image(records: Sequence[StageRecord], kaniko_job: KanikoJob | None) -> StageRecord:

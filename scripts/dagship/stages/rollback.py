@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from dagship import files, log
 from dagship.delivery.images.reference import Reference
 from dagship.delivery.releases import apply, guards
-from dagship.delivery.releases.record import Release
+from dagship.delivery.releases.record import Record, Release
 from dagship.delivery.releases.site import State
 from dagship.delivery.releases.survey import Survey
 from dagship.errors import BadInput, Refused, count
@@ -28,7 +28,8 @@ def run(project: Project, to: str | None) -> Outcome:
     _require_own_code(project, state, release, content)
     with site.locked() as require_lock:
         survey = Survey.of(site)
-        if (record := survey.state.record) is None or _choose(survey.state, to) != release:
+        record = survey.state.record
+        if record is None or _choose(survey.state, to) != release:
             raise Refused(
                 "another deploy has just changed what is live", fix="Look at `dagship status`, then run this again."
             )
@@ -54,20 +55,23 @@ def run(project: Project, to: str | None) -> Outcome:
         )
     if survey.state.is_half_deployed and release.id == record.live:
         log.say("The deploy that did not finish is undone. Roll back again to go further.")
-    for key in sorted(new.connections.keys() | release.connections.keys()):
-        now, then = new.connections.get(key), release.connections.get(key)
-        if now:
-            log.say(
-                f"Airbyte is left alone: {key} ({now.id}) keeps its present settings"
-                + ("" if then == now.id else ", and no DAG syncs it now")
-            )
-        if then and not (now and now.id == then):
-            log.warn(
-                f"release {release.id} syncs {key} as {then}, which dagship no longer manages",
-                fix="Check that it is still active.",
-            )
+    _report_connections(new, release)
     restored = count(len(changes.add + changes.change), "file")
     return Outcome(f"release {release.id} is live: {restored} restored, {len(changes.delete)} deleted")
+
+
+def _report_connections(record: Record, release: Release) -> None:
+    """A rollback changes nothing in Airbyte, so the restored DAGs may sync other connections than the present ones."""
+    for key in sorted(record.connections.keys() | release.connections.keys()):
+        present = record.connections.get(key)
+        restored_id = release.connections.get(key)
+        is_same = present is not None and present.id == restored_id
+        if present:
+            message = f"Airbyte is left alone: {key} ({present.id}) keeps its present settings"
+            log.say(message if is_same else f"{message}, and no DAG syncs it now")
+        if restored_id and not is_same:
+            message = f"release {release.id} syncs {key} as {restored_id}, which dagship no longer manages"
+            log.warn(message, fix="Check that it is still active.")
 
 
 def _require_image(image: str, number: int) -> None:
@@ -86,7 +90,8 @@ def _require_own_code(project: Project, state: State, release: Release, content:
     if source is None:
         return
     assert state.record
-    live, version = state.record.release, f"commit {release.commit[:8]}" if release.commit else "that version"
+    live = state.record.release
+    version = f"commit {release.commit[:8]}" if release.commit else "that version"
     if release_code.runs_this_checkout(project, release, content):
         if release_code.checkout_matches(project, release):
             return
@@ -101,7 +106,9 @@ def _require_own_code(project: Project, state: State, release: Release, content:
 
 
 def _choose(state: State, to: str | None) -> Release:
-    if (record := state.record) is None:
+    """`to` is a release's number, or at least seven characters of its commit. A number wins over a commit."""
+    record = state.record
+    if record is None:
         raise BadInput("nothing has been deployed here", fix="Check --env.")
     number = to or str(_default_target(state))
     matches = [release for release in record.releases if str(release.id) == number]
@@ -109,9 +116,8 @@ def _choose(state: State, to: str | None) -> Release:
         matches += [release for release in reversed(record.releases) if (release.commit or "").startswith(to)]
     if not matches:
         kept = ", ".join(str(release.id) for release in record.releases)
-        raise BadInput(
-            f'there is no release "{to}"' if to else "there is no earlier release", fix=f"The releases kept are {kept}."
-        )
+        message = f'there is no release "{to}"' if to else "there is no earlier release"
+        raise BadInput(message, fix=f"The releases kept are {kept}.")
     return matches[0]
 
 
@@ -120,4 +126,6 @@ def _default_target(state: State) -> int | None:
     assert state.record
     if state.pending.is_rollback:
         return state.pending.target
-    return state.record.live if state.is_half_deployed else state.record.release.previous
+    if state.is_half_deployed:
+        return state.record.live
+    return state.record.release.previous

@@ -14,7 +14,8 @@ def run(project: Project) -> Outcome:
     state = survey.state
     if state.pending.files or state.is_half_deployed:
         log.warn("a deploy or rollback is running, or did not finish", fix="Deploy again, or roll back.")
-    if (record := state.record) is None:
+    record = state.record
+    if record is None:
         return Outcome(f"nothing is deployed to {survey.site.dags.url}")
     log.say(f"{record.project} ({record.env}) in {survey.site.dags.url}")
     missing_images = _missing_images(project, record)
@@ -48,11 +49,12 @@ def _line(release: Release, *, is_live: bool, lacks_image: bool) -> str:
 
 def _drift(survey: Survey, record: Record) -> list[str]:
     present = survey.hashes({})
-    lines = [
-        f"{name} was {'changed' if name in present else 'removed'} after the deploy"
-        for name, digest in record.files.items()
-        if present.get(name) != digest
-    ]
+    lines = []
+    for name, digest in record.files.items():
+        if name not in present:
+            lines.append(f"{name} was removed after the deploy")
+        elif present[name] != digest:
+            lines.append(f"{name} was changed after the deploy")
     unconfirmed = survey.state.unconfirmed
     strays = [name for name in present.keys() - record.files.keys() if present[name] in unconfirmed.get(name, ())]
     return lines + [f"{name} was left by a deploy that did not finish" for name in sorted(strays)]

@@ -30,7 +30,8 @@ def _is_closed(project: Project, number: str) -> bool:
 
     unknown = f"the review {number} stays, because dagship cannot tell whether its merge request is closed"
     fix = f"Give the job a token that can read it, or run `dagship teardown --review {number}`."
-    if (forge := api.connect(project.job)) is None:
+    forge = api.connect(project.job)
+    if forge is None:
         log.warn(unknown, fix=fix)
         return False
     try:

@@ -36,14 +36,12 @@ def run(root: Path, env: str) -> Outcome:
     for check in checks:
         with collect(problems):
             check()
-    from_yaml = graph.read_yaml(project) if problems else None
-    if from_yaml and not project.has_engine:
-        with collect(problems), suppress(CheckFailed):
-            from_yaml.join([], [])
-    problems += from_yaml.problems if from_yaml else []
-    # One line can be found by more than one check.
-    exposed = list({problem.where: problem for problem in reversed(exposed)}.values())[::-1]
-    (BadInput if problems else Refused).raise_all(problems + exposed)
+    if problems:
+        problems += _yaml_problems(project)
+    exposed = _once_for_each_line(exposed)
+    if problems:
+        BadInput.raise_all(problems + exposed)
+    Refused.raise_all(exposed)
     if graph.has_yaml(project):
         # YAML tasks, decorators and rules can reach the engine's nodes, so this may compile.
         graph.read(project, "image" if settings.runs_from_image else None)
@@ -51,8 +49,26 @@ def run(root: Path, env: str) -> Outcome:
     return Outcome(count(len(settings.trees), "config file"))
 
 
+def _yaml_problems(project: Project) -> list[Problem]:
+    """The mistakes in YAML DAGs that can be found although other mistakes keep the graph from being built."""
+    from_yaml = graph.read_yaml(project)
+    if from_yaml is None:
+        return []
+    problems: list[Problem] = []
+    if not project.has_engine:
+        with collect(problems), suppress(CheckFailed):
+            from_yaml.join([], [])
+    return problems + from_yaml.problems
+
+
+def _once_for_each_line(problems: list[Problem]) -> list[Problem]:
+    """Several checks can object to one line. The first one's problem is kept, at the position of the last."""
+    by_line = {problem.where: problem for problem in reversed(problems)}
+    return list(reversed(by_line.values()))
+
+
 def _destinations(project: Project) -> None:
-    """Those that need no variable: a merge request may not have them."""
+    """Check the bucket and the registry, unless they need a variable, which a merge request may not have."""
     settings = project.settings
     if "{{" not in f"{settings.airflow.dags_path}{settings.airflow.state_path}":
         Site.of(settings, "")

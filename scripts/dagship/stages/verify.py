@@ -58,12 +58,11 @@ def _summary(seen: Any, used: Mapping[str, str], listed: PackageList | None) -> 
 def _expected_providers(project: Project) -> set[str]:
     """What the graph will need, as far as config and the task files' text tell. A wrong guess only costs time."""
     settings = project.settings
-    task_files = [
-        files.read(path).decode(errors="replace")
-        for folder in ("dags", "jobs")
-        for name, path in files.walk(project.root / folder, project.root)
-        if name.endswith((".yml", ".yaml"))
-    ]
+    task_files = []
+    for folder in ("dags", "jobs"):
+        for name, path in files.walk(project.root / folder, project.root):
+            if name.endswith((".yml", ".yaml")):
+                task_files.append(files.read(path).decode(errors="replace"))
     providers = needs.providers(task_files) | set(needs.of([], handwritten.read(project.root)).providers)
     if settings.runs_from_image and project.has_engine:
         providers.add(needs.KUBERNETES)
@@ -78,14 +77,19 @@ def _choose(
     installation = airflow_install.choose(project.settings, listed, providers)
     if listed:
         CheckFailed.raise_all(airflow_install.missing(project.settings, listed, providers))
-    return process.require(python, "Give the path of a Python that has Airflow.") if python else installation
+    if python:
+        return process.require(python, "Give the path of a Python that has Airflow.")
+    return installation
 
 
 def _load(chosen: str | Installation, content: Mapping[str, bytes]) -> Any:
-    if probe := next((probe for probe in _waiting if _waiting[probe] == chosen), None):
+    started = [probe for probe, its_airflow in _waiting.items() if its_airflow == chosen]
+    if started:
+        probe = started[0]
         del _waiting[probe]
         # What failed in silence is tried again below, where its reason is shown.
         with suppress(BadInput):
             return probe.load(content)
-    with airflow.start(chosen if isinstance(chosen, str) else chosen.python(), has_pods=False) as probe:
+    python = chosen if isinstance(chosen, str) else chosen.python()
+    with airflow.start(python, has_pods=False) as probe:
         return probe.load(content)

@@ -11,31 +11,33 @@ from dagship.project import Project, graph
 
 
 def _message(project: Project, what: str) -> str:
-    return f"Publish {what} of {project.name}" + (f" at {project.commit.sha[:12]}" if project.commit else "")
+    message = f"Publish {what} of {project.name}"
+    if project.commit:
+        message += f" at {project.commit.sha[:12]}"
+    return message
+
+
+def _committed(commit: str | None) -> str:
+    return f"committed as {commit[:8]}" if commit else "unchanged"
 
 
 def _package(engine: DbtEngine, project: Project) -> str:
     from dagship.writers import dbt_package
 
-    settings, built = project.settings, graph.current(project)
+    settings = project.settings
+    built = graph.current(project)
     if project.site and any(dag.relative_dates for dag in built.dags) and (record := project.site.state().record):
         built = built.with_dates(record.release.dates)
     content = dbt_package.render(engine.manifest, str(engine.project.get("version", "1.0.0")), built.dags)
     files.write_tree(project.build / "package", content)
     config = settings.section("publish", Publish)
-    branch = Branch(
-        *(
-            settings.resolve(getattr(config, key), "publish", key)
-            for key in ("repository", "branch", "username", "email")
-        )
-    )
+    keys = ("repository", "branch", "username", "email")
+    values = [settings.resolve(getattr(config, key), "publish", key) for key in keys]
+    folder = f"{engine.manifest.project}/"
     commit = git_publisher.publish(
-        branch,
-        content,
-        lambda name, _: name.startswith(f"{engine.manifest.project}/"),
-        _message(project, "the package"),
+        Branch(*values), content, lambda name, _: name.startswith(folder), _message(project, "the package")
     )
-    return f"package {f'committed as {commit[:8]}' if commit else 'unchanged'}"
+    return f"package {_committed(commit)}"
 
 
 def _datahub(engine: DbtEngine, project: Project) -> str:
@@ -48,9 +50,10 @@ def _datahub(engine: DbtEngine, project: Project) -> str:
         "run_results_paths": [str(results)] if results.is_file() else [],
     }
     written = datahub.ingest(recipe, paths, engine.compiler.profile.adapter, project.root, settings.where("datahub"))
-    return f"{count(written, 'record')} sent to DataHub" + (
-        "" if results.is_file() else ", without test results since `dagship test` has not run here"
-    )
+    summary = f"{count(written, 'record')} sent to DataHub"
+    if not results.is_file():
+        summary += ", without test results since `dagship test` has not run here"
+    return summary
 
 
 def _looker(engine: DbtEngine, project: Project) -> str:
@@ -58,7 +61,8 @@ def _looker(engine: DbtEngine, project: Project) -> str:
     from dagship.writers import lookml
 
     settings = project.settings
-    bi, config = settings.section("bi", Bi), settings.section("looker", Looker)
+    bi = settings.section("bi", Bi)
+    config = settings.section("looker", Looker)
 
     def value(key: str, *, is_needed: bool = True) -> str:
         if is_needed and not getattr(config, key):
@@ -67,7 +71,12 @@ def _looker(engine: DbtEngine, project: Project) -> str:
 
     webhook = None
     if bi.is_bi_deploy:
-        branch = Branch(*(value(f"looker_repository{key}") for key in ("", "_branch", "_username", "_email")))
+        branch = Branch(
+            value("looker_repository"),
+            value("looker_repository_branch"),
+            value("looker_repository_username"),
+            value("looker_repository_email"),
+        )
         webhook = Webhook(
             instance_url=value("looker_instance_url"),
             project_id=value("looker_project_id"),
@@ -83,9 +92,9 @@ def _looker(engine: DbtEngine, project: Project) -> str:
     commit = git_publisher.publish(
         branch, content, lambda _, data: data.startswith(header), _message(project, "the LookML")
     )
-    # Also with no commit: the last call may have failed.
+    # Looker is called even without a new commit, because the last call may have failed.
     webhook.call()
-    return f"LookML {f'committed as {commit[:8]}' if commit else 'unchanged'}, and deployed"
+    return f"LookML {_committed(commit)}, and deployed"
 
 
 BY_NAME = {"package": _package, "datahub": _datahub, "looker": _looker}
