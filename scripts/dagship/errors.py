@@ -58,17 +58,32 @@ def collect(problems: list[Problem]) -> Iterator[None]:
         problems.extend(error.problems)
 
 
-def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A "Did you mean" sentence, or nothing where no known name is close."""
+def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name that is most like `name`. Its likeness, from 0 to 1, must reach `cutoff`."""
     from difflib import get_close_matches
 
     close = get_close_matches(name, list(known), n=1, cutoff=cutoff)
-    return f'Did you mean "{close[0]}"?' if close else ""
+    return close[0] if close else None
+
+
+def mistyped(name: str, known: Iterable[str]) -> str | None:
+    """The known name of which `name` is probably a typing mistake. This is stricter than `closest`."""
+    of_similar_length = [other for other in known if abs(len(other) - len(name)) <= 2]
+    return closest(name, of_similar_length, cutoff=0.76)
+
+
+def did_you_mean(meant: str | None) -> str:
+    return "" if meant is None else f'Did you mean "{meant}"?'
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """A "Did you mean" sentence, or nothing where no known name is close."""
+    return did_you_mean(closest(name, known, cutoff))
 
 
 def typo_hint(name: str, known: Iterable[str]) -> str:
     """As `nearest`, for places where other names are allowed too: only a likely typing mistake counts."""
-    return nearest(name, (other for other in known if abs(len(other) - len(name)) <= 2), 0.76)
+    return did_you_mean(mistyped(name, known))
 
 
 def some(names: Iterable[str], most: int = 5) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from dagship.config.invalid import InvalidValue
 from dagship.config.section import (
     Cadence,
     Count,
@@ -100,8 +101,8 @@ class FailureHandler(Section):
     def _known_fields(cls, template: str) -> str:
         for _, name, _, _ in Formatter().parse(template):
             if name is not None and name not in MESSAGE_FIELDS:
-                raise ValueError(
-                    f"the message has no field {{{name}}}. Use {', '.join(MESSAGE_FIELDS)}, or double the braces."
+                raise InvalidValue(
+                    f"the message has no field {{{name}}}", f"Use {', '.join(MESSAGE_FIELDS)}, or double the braces."
                 )
         return template
 

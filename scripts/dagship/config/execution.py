@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from dagship.config.airflow import TaskArguments
+from dagship.config.invalid import InvalidValue
 from dagship.config.section import Count, Free, OneOrMore, Section, Text, Words, also
 from dagship.config.tree import Map
 
@@ -134,5 +135,7 @@ class Kubernetes(TaskArguments):
         spec = template.get("spec", {})
         containers = spec.get("containers", []) if isinstance(spec, dict) else None
         if not isinstance(containers, list) or not all(isinstance(item, dict) for item in containers):
-            raise ValueError("this is no pod. Write `spec` as `key: value` pairs, with `containers` as a list of them.")
+            raise InvalidValue(
+                "this is no pod", "Write `spec` as `key: value` pairs, with `containers` as a list of them."
+            )
         return template

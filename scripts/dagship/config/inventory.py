@@ -7,6 +7,7 @@ from pathlib import Path
 from dagship.config import engine_files, layers, yaml_file
 from dagship.config.dbt import CosmosArguments
 from dagship.config.execution import Kubernetes
+from dagship.config.section import IGNORED_PREFIXES
 from dagship.config.tree import Map, branch
 from dagship.errors import BadInput, Problem, Where, typo_hint
 
@@ -50,7 +51,7 @@ def _first_word(path: Path) -> str:
 
 
 def _is_harmless(path: Path, root: Path) -> bool:
-    if path.name.startswith(layers.IGNORED_PREFIXES):
+    if path.name.startswith(IGNORED_PREFIXES):
         return True
     if path.is_dir():
         return not path.is_symlink() and all(_is_harmless(inner, root) for inner in path.iterdir())
@@ -132,6 +133,6 @@ def _only_for_dbt(root: Path, trees: Mapping[str, Map]) -> Iterator[Problem]:
         arguments.only(key for key in arguments if key in dbt_arguments),
     ):
         for key in tree:
-            if not key.startswith(layers.IGNORED_PREFIXES) and not (key == "vars" and has_yaml_dags):
+            if not key.startswith(IGNORED_PREFIXES) and not (key == "vars" and has_yaml_dags):
                 fix = "Dataform's settings belong in dataform.yml."
                 yield Problem(f'"{key}" is for dbt, and this is a Dataform project', tree.at[key], fix)

@@ -11,6 +11,7 @@ from pathlib import Path
 from dagship.config import layers, yaml_file
 from dagship.config.airflow import DefaultArguments
 from dagship.config.jobs import JobConfig, JobDagSettings
+from dagship.config.section import IGNORED_PREFIXES
 from dagship.config.tree import Map, branch, locate, merge, overridden
 from dagship.errors import BadInput, Problem, Where, collect, nearest
 
@@ -82,7 +83,7 @@ class JobLayers:
             if section in own and own[section] is None and wanted and section != "client_cloud":
                 yield self._contradiction(name, own, (section,))
             for path in overridden(wanted, branch(own, section)):
-                if path not in settled and not path[0].startswith(layers.IGNORED_PREFIXES):
+                if path not in settled and not path[0].startswith(IGNORED_PREFIXES):
                     yield self._contradiction(name, own, (section, *path))
 
     def _contradiction(self, name: str, own: Map, path: tuple[str, ...]) -> Problem:

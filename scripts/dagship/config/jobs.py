@@ -7,6 +7,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema, model_validator
 
 from dagship.config import relative_dates, times
 from dagship.config.airflow import DefaultArguments, Sensors
+from dagship.config.invalid import InvalidValue
 from dagship.config.relative_dates import Relative
 from dagship.config.section import Cadence, Count, Free, OneOrMore, Section, Text, Words, Zone, also
 
@@ -72,15 +73,15 @@ class ClientCloud(Section):
     @model_validator(mode="after")
     def _fits_its_engine(self) -> Self:
         is_bigquery = self.db_engine == "bigquery"
-        needed = (
-            {"project_id": self.project_id, "dataset_id": self.dataset_id}
-            if is_bigquery
-            else {"database": self.database, "schema": self.schema_}
-        )
-        if missing := [name for name, value in needed.items() if not value]:
-            raise ValueError(f"{self.db_engine} needs {' and '.join(missing)}. Add it to client_cloud.")
+        if is_bigquery:
+            needed = {"project_id": self.project_id, "dataset_id": self.dataset_id}
+        else:
+            needed = {"database": self.database, "schema": self.schema_}
+        missing = [name for name, value in needed.items() if not value]
+        if missing:
+            raise InvalidValue(f"{self.db_engine} needs {' and '.join(missing)}", "Add it to client_cloud.")
         if self.table_expiration and not is_bigquery:
-            raise ValueError("Snowflake tables do not expire. Remove table_expiration.")
+            raise InvalidValue("Snowflake tables do not expire", "Remove table_expiration.")
         return self
 
 

@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from dagship.config import yaml_file
-from dagship.config.section import Section, also
+from dagship.config.section import IGNORED_PREFIXES, Section, also
 from dagship.config.tree import Map, Nulls
 from dagship.errors import Problem, collect
 
 BASE = "base"
 LOCAL = "local"
-# As with keys, a name that starts like this is the user's own.
-IGNORED_PREFIXES = (".", "x-")
 
 # What `local` never takes from `base`: places outside this machine that a stage would write to.
 _REMOTE_KEYS = {"airflow": ("dags_path", "state_path"), "airbyte": ("airbyte_url",)}

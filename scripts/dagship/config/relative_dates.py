@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dagship.config import times
+from dagship.config.invalid import InvalidValue
 
+# The words that a date can start from, each with its distance from today in days.
 _ANCHORS = {"now": 0, "today": 0, "yesterday": -1, "tomorrow": 1}
 _UNITS = {
-    name: unit
-    for unit, names in {
-        "minutes": "min mins minute minutes",
-        "hours": "h hour hours",
-        "days": "d day days",
-        "weeks": "w week weeks",
-        "months": "month months",
-        "years": "y year years",
-    }.items()
-    for name in names.split()
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), "minutes"),
+    **dict.fromkeys(("h", "hour", "hours"), "hours"),
+    **dict.fromkeys(("d", "day", "days"), "days"),
+    **dict.fromkeys(("w", "week", "weeks"), "weeks"),
+    **dict.fromkeys(("month", "months"), "months"),
+    **dict.fromkeys(("y", "year", "years"), "years"),
 }
 _STEP = rf"([+-]?) ?(\d{{1,5}}) ?({'|'.join(_UNITS)})\b"
 _RELATIVE = re.compile(
@@ -29,7 +27,7 @@ _LONGEST = {"minutes": 10**6, "hours": 10**5, "days": 36500, "weeks": 5200, "mon
 @dataclass(frozen=True)
 class Relative:
     text: str
-    # By unit; negative for the past.
+    # Each step is a unit and an amount, which is negative for the past.
     steps: tuple[tuple[str, int], ...]
     from_midnight: bool
 
@@ -48,17 +46,29 @@ def parse(value: object) -> datetime | Relative:
     if isinstance(value, datetime | Relative):
         return value
     text = " ".join(str(value).lower().split())
-    if not (match := _RELATIVE.fullmatch(text[:200])) or not (match["steps"] or match["anchor"] in _ANCHORS):
-        try:
-            return times.moment(value)
-        except ValueError as error:
-            raise ValueError(f"{error} A relative date reads like `3 days ago` or `today + 1 month`.") from None
+    match = _RELATIVE.fullmatch(text[:200])
+    if not match or not (match["steps"] or match["anchor"] in _ANCHORS):
+        return _absolute(value)
+
     direction = -1 if match["end"] == " ago" else 1
     steps = [(_UNITS[unit], int(sign + amount) * direction) for sign, amount, unit in re.findall(_STEP, match["steps"])]
     if any(abs(amount) > _LONGEST[unit] for unit, amount in steps):
-        raise ValueError(f'"{value}" lies more than 100 years away.')
-    by_clock = match["anchor"] == "now" or (
-        match["anchor"] not in _ANCHORS and any(unit in ("hours", "minutes") for unit, _ in steps)
-    )
-    days = _ANCHORS.get(match["anchor"], 0)
-    return Relative(text, (*([("days", days)] if days else []), *steps), not by_clock)
+        raise InvalidValue(f'"{value}" lies more than 100 years away')
+
+    anchor = match["anchor"]
+    if anchor in _ANCHORS:
+        from_midnight = anchor != "now"
+    else:
+        # `3 days ago` counts from midnight, and `3 hours ago` from the time of day.
+        from_midnight = not any(unit in ("hours", "minutes") for unit, _ in steps)
+    if days := _ANCHORS.get(anchor, 0):
+        steps.insert(0, ("days", days))
+    return Relative(text, tuple(steps), from_midnight)
+
+
+def _absolute(value: object) -> datetime:
+    try:
+        return times.moment(value)
+    except InvalidValue as error:
+        fix = f"{error.fix} A relative date reads like `3 days ago` or `today + 1 month`."
+        raise InvalidValue(error.message, fix) from None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -18,58 +18,47 @@ from pydantic import (
     WithJsonSchema,
     model_validator,
 )
-from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from dagship.config import times
+from dagship.config import pydantic_errors, times
+from dagship.config.invalid import InvalidValue
 from dagship.config.tree import NO, YES, Bare, Map, Nulls, free, leaves, locate, merge
-from dagship.errors import BadInput, Problem, nearest, typo_hint
+from dagship.errors import BadInput, Problem, closest, did_you_mean, mistyped
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
-_EXPECTED = {
-    "string_type": "text",
-    "bool_parsing": "yes or no",
-    "bool_type": "yes or no",
-    "int_parsing": "a whole number",
-    "int_type": "a whole number",
-    "float_parsing": "a number",
-    "float_type": "a number",
-    "dict_type": "`key: value` pairs",
-    "model_type": "`key: value` pairs",
-    "list_type": "a list",
-}
+# A key or a file whose name starts like this is the user's own, and may hold YAML anchors.
+IGNORED_PREFIXES = (".", "x-")
 
 
 def _airflow_id(value: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,249}", value) or ".." in value:
-        raise ValueError(f'"{value}" is not an Airflow id. Use at most 250 letters, digits, _, - and single dots.')
+        raise InvalidValue(f'"{value}" is not an Airflow id', "Use at most 250 letters, digits, _, - and single dots.")
     return value
 
 
 def _vars(value: Any) -> Any:
+    """A var has no type to go by, so a bare `yes`, `no`, `on` or `off` is refused as ambiguous."""
     for path, item in leaves(value):
         if isinstance(item, Bare) and item.lower() in (YES | NO) - {"true", "false"}:
             meant = str(item.lower() in YES).lower()
-            raise _at(path, f'{item} could be text or a yes/no value. Write "{item}" in quotes, or {meant}.')
+            invalid = InvalidValue(f"{item} could be text or a yes/no value", f'Write "{item}" in quotes, or {meant}.')
+            raise pydantic_errors.combined([(path, invalid)])
     return free(value)
 
 
-def _at(path: tuple[str | int, ...], *messages: str) -> ValidationError:
-    return ValidationError.from_exception_data("settings", [_detail(path, message) for message in messages])
-
-
-def _detail(path: tuple[str | int, ...], message: str) -> InitErrorDetails:
-    return {"type": PydanticCustomError("dagship", "{text}", {"text": message}), "loc": path, "input": None}
-
-
 def _words(value: Any) -> Any:
-    return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return [word.strip() for word in value.split(",") if word.strip()]
 
 
 T = TypeVar("T")
 OneOrMore = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+# A list, or one text with commas between its items.
 Words = Annotated[list[str], BeforeValidator(_words), WithJsonSchema({"type": ["string", "array"]})]
+# Text as it was typed. The schema lets editors accept `1.10` and `no`, which they do not read as text.
 Text = Annotated[str, _SCALAR]
+# A value of any shape, whose scalars are typed by `tree.free`.
 Free = Annotated[Any, BeforeValidator(free)]
 Vars = Annotated[dict[str, Any], BeforeValidator(_vars)]
 Id = Annotated[str, AfterValidator(_airflow_id)]
@@ -87,22 +76,33 @@ def also(*names: str, default: Any = None) -> Any:
     return Field(default, validation_alias=AliasChoices(*names))
 
 
+class _WrongKey(NamedTuple):
+    key: str
+    invalid: InvalidValue
+    # The known key that the user probably wanted.
+    meant: str | None = None
+
+
 class Section(BaseModel):
+    # A model's validator is built at its first use, and its fields' docstrings are read only by `descriptions.py`.
+    # Doing either on import would slow the start of every command.
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True, use_attribute_docstrings=False)
 
     # Keys beyond the fields that are handed on as they are.
     passes: ClassVar[frozenset[str]] = frozenset()
-    # Whether any other key is handed on too, unless it looks like a slip for a known one.
+    # Whether any other key is handed on too, unless it looks like a typing mistake for a known one.
     is_open: ClassVar[bool] = False
 
     @classmethod
     def spellings(cls) -> dict[str, list[str]]:
-        return {
-            name: [str(choice) for choice in alias.choices]
-            if isinstance(alias := field.validation_alias, AliasChoices)
-            else [name]
-            for name, field in cls.model_fields.items()
-        }
+        """The keys that may be written for each field, by the field's name."""
+        spellings = {}
+        for name, field in cls.model_fields.items():
+            if isinstance(field.validation_alias, AliasChoices):
+                spellings[name] = [str(choice) for choice in field.validation_alias.choices]
+            else:
+                spellings[name] = [name]
+        return spellings
 
     @classmethod
     def overlay(cls, lower: Map, upper: Map, nulls: Nulls = "remove") -> Map:
@@ -121,103 +121,99 @@ class Section(BaseModel):
                 continue
             # `limit: null` beside `limits: ...` first removes the old value, and then sets the new one.
             name = next((name for name in above if upper[name] is None), above[0])
-            copy.put(name, _respelled(annotation, copy.pop(below[0]), upper[name]), lower.at[below[0]])
+            value = _respelled(annotation, copy.pop(below[0]), upper[name])
+            copy.put(name, value, lower.at[below[0]])
         return copy
 
     @model_validator(mode="wrap")
     @classmethod
     def _check_keys(cls, data: Any, handler: Any) -> Any:
+        """Report wrong keys and wrong values together. A key that is `null` counts as not set."""
         if not isinstance(data, dict):
             return handler(data)
-        details = [_detail((key,), message) for key, message in cls._key_faults(data)]
+        wrong_keys = list(cls._wrong_keys(data))
+        faults: list[pydantic_errors.Fault] = [((wrong.key,), wrong.invalid) for wrong in wrong_keys]
         try:
             section = handler({key: value for key, value in data.items() if value is not None})
         except ValidationError as error:
-            slips = " ".join(str(detail["type"]) for detail in details)
-            details += [
-                _detail(item["loc"], _describe(item))
-                for item in error.errors()
-                if not (item["type"] == "missing" and f'mean "{item["loc"][-1]}"' in slips)
-            ]
-        if details:
-            raise ValidationError.from_exception_data("settings", details)
+            meant_keys = {wrong.meant for wrong in wrong_keys}
+            for item in error.errors():
+                # A required key that is misspelled is one mistake, so it is not also reported as missing.
+                if item["type"] == "missing" and item["loc"][-1] in meant_keys:
+                    continue
+                faults.append((item["loc"], pydantic_errors.explain(item)))
+        if faults:
+            raise pydantic_errors.combined(faults)
         return section
 
     @classmethod
-    def _key_faults(cls, data: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    def _wrong_keys(cls, data: dict[str, Any]) -> Iterator[_WrongKey]:
         known = set(cls.passes)
         for names in cls.spellings().values():
             known.update(names)
-            if len(used := [name for name in names if name in data]) > 1:
-                yield used[1], f'"{used[0]}" and "{used[1]}" are one setting. Keep one.'
+            used = [name for name in names if name in data]
+            if len(used) > 1:
+                yield _WrongKey(used[1], InvalidValue(f'"{used[0]}" and "{used[1]}" are one setting', "Keep one."))
         for key in data:
-            if key in known or key.startswith(("x-", ".")):
+            if key in known or key.startswith(IGNORED_PREFIXES):
                 continue
-            hint = typo_hint(key, known) if cls.is_open else nearest(key, known)
-            if hint or not cls.is_open:
-                yield key, f'unknown key "{key}". {hint or "The keys here are " + ", ".join(sorted(known)) + "."}'
+            meant = mistyped(key, known) if cls.is_open else closest(key, known)
+            if meant is None and cls.is_open:
+                continue
+            fix = did_you_mean(meant) or f"The keys here are {', '.join(sorted(known))}."
+            yield _WrongKey(key, InvalidValue(f'unknown key "{key}"', fix), meant)
 
     @classmethod
     def read(cls, tree: Map) -> Self:
+        """Validate `tree`. Every mistake in it is raised in one `BadInput`, each with its file and line."""
         try:
             return cls.model_validate(tree)
         except ValidationError as error:
             problems = []
             for item in error.errors():
-                message, fix = re.split(r'\. (?=[A-Z])(?=[^"]*(?:"[^"]*"[^"]*)*$)|\.?$', item["msg"], maxsplit=1)
-                problems.append(Problem(message, locate(tree, item["loc"]), fix))
+                invalid = pydantic_errors.explain(item)
+                problems.append(Problem(invalid.message, locate(tree, item["loc"]), invalid.fix))
             BadInput.raise_all(problems)
             raise
 
     def given(self, *leave: str) -> dict[str, Any]:
-        """What the user set, under each field's own name, and what is handed on."""
-        fields = {name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set}
-        extras = {
-            key: free(value) for key, value in (self.model_extra or {}).items() if not key.startswith(("x-", "."))
-        }
-        return {key: value for key, value in (fields | extras).items() if key not in leave}
+        """What the user set, under each field's own name, and what is handed on. The keys in `leave` are left out."""
+        values = {name: getattr(self, name) for name in type(self).model_fields if name in self.model_fields_set}
+        for key, value in (self.model_extra or {}).items():
+            if not key.startswith(IGNORED_PREFIXES):
+                values[key] = free(value)
+        return {key: value for key, value in values.items() if key not in leave}
 
 
 @cache
 def _fields_to_respell(model: type[Section]) -> list[tuple[list[str], Any]]:
     """The spellings and type of each field that has several spellings, or may hold a field that has."""
-    return [
-        (names, annotation)
-        for name, names in model.spellings().items()
-        if _section_in(annotation := model.model_fields[name].annotation) or len(names) > 1
-    ]
+    fields = []
+    for name, names in model.spellings().items():
+        annotation = model.model_fields[name].annotation
+        if section_in(annotation) or len(names) > 1:
+            fields.append((names, annotation))
+    return fields
 
 
-def _section_in(annotation: Any) -> type[Section] | None:
+def section_in(annotation: Any) -> type[Section] | None:
+    """The section that a type is or holds, such as `Secret` for `list[Secret] | None`."""
     if isinstance(annotation, type) and issubclass(annotation, Section):
         return annotation
-    return next(filter(None, map(_section_in, get_args(annotation))), None)
+    for argument in get_args(annotation):
+        if section := section_in(argument):
+            return section
+    return None
 
 
 def _respelled(annotation: Any, lower: Any, upper: Any) -> Any:
-    section = _section_in(annotation)
+    section = section_in(annotation)
     if not (section and isinstance(lower, Map) and isinstance(upper, Map)):
         return lower
     if not any(get_origin(option) is dict for option in (annotation, *get_args(annotation))):
         return section.respelled(lower, upper)
     # The keys are the user's own names, and each holds a section.
     named = lower.only(lower)
-    named.update({name: _respelled(section, lower[name], upper[name]) for name in lower.keys() & upper.keys()})
+    for name in lower.keys() & upper.keys():
+        named[name] = _respelled(section, lower[name], upper[name])
     return named
-
-
-def _describe(error: ErrorDetails) -> str:
-    kind, context = error["type"], error.get("ctx", {})
-    key = next((step for step in reversed(error["loc"]) if isinstance(step, str)), "this")
-    if kind == "dagship":
-        return error["msg"]
-    if kind == "value_error":
-        return str(context["error"])
-    if kind == "missing":
-        return f'"{key}" is missing. Add it.'
-    if kind == "literal_error":
-        choices = re.findall(r"'([^']*)'", context["expected"])
-        return f'"{key}" must be {context["expected"]}. {nearest(str(error["input"]), choices)}'.strip()
-    if kind in _EXPECTED:
-        return f'"{key}" must be {_EXPECTED[kind]}.'
-    return f'"{key}": {error["msg"].replace("Input should", "it must")}.'

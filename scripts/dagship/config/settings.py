@@ -14,7 +14,7 @@ from dagship.config.dataform import Dataform
 from dagship.config.dbt import Cosmos, CosmosArguments, Dbt
 from dagship.config.execution import Bash, Execution, Image, Kubernetes
 from dagship.config.publishing import Bi, Datahub, Looker, Publish
-from dagship.config.section import Section, Vars
+from dagship.config.section import IGNORED_PREFIXES, Section, Vars
 from dagship.config.tree import Map, branch, locate, overridden
 from dagship.errors import BadInput, Problem, Refused, Where, collect, nearest
 
@@ -252,7 +252,7 @@ def _lost_values(settings: Settings) -> Iterator[Problem]:
     for lower, upper in pairs:
         for path in overridden(lower, upper):
             winner = locate(upper, path)
-            if winner.path.parent.name == layers.BASE and not path[0].startswith(layers.IGNORED_PREFIXES):
+            if winner.path.parent.name == layers.BASE and not path[0].startswith(IGNORED_PREFIXES):
                 yield Problem(
                     f'"{path[-1]}" has no effect: config/base/{winner.path.name}:{winner.line} lies over it',
                     locate(lower, path),

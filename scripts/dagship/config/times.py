@@ -4,6 +4,7 @@ import re
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
+from dagship.config.invalid import InvalidValue
 from dagship.errors import nearest
 
 PRESETS = {
@@ -18,16 +19,12 @@ PRESETS = {
 }
 ONCE = "@once"
 
-_UNITS = {
-    name: seconds
-    for names, seconds in {
-        "s sec secs second seconds": 1,
-        "m min mins minute minutes": 60,
-        "h hr hrs hour hours": 3600,
-        "d day days": 86400,
-        "w wk week weeks": 604800,
-    }.items()
-    for name in names.split()
+_SECONDS_BY_UNIT = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "wk", "week", "weeks"), 604800),
 }
 _AMOUNT = r"(\d{1,9}(?:\.\d{1,6})?)"
 _PART = _AMOUNT + r" ?([a-z]{1,7})"
@@ -39,6 +36,7 @@ def duration(value: object, bare_unit: str = "s") -> timedelta:
     if isinstance(value, timedelta):
         return value
     text = " ".join(str(value).lower().split())[:100]
+    # Each spelling is first brought into the form `1h30m`.
     if re.fullmatch(_AMOUNT, text):
         text += bare_unit
     elif clock := re.fullmatch(r"(\d{1,4}):([0-5]\d):([0-5]\d)", text):
@@ -46,11 +44,12 @@ def duration(value: object, bare_unit: str = "s") -> timedelta:
     elif iso := re.fullmatch(r"p(\d+[wd])?(?:t([\d.hms]+))?", text):
         text = "".join(iso.groups(""))
     parts = re.findall(_PART, text)
-    if not re.fullmatch(rf"(?:{_PART}(?:,? (?:and )?)?)+", text) or any(unit not in _UNITS for _, unit in parts):
-        raise ValueError(f'"{value}" is not a duration. Write it like 90s, 5m, 1h 30m or 2 days.')
-    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in parts)
+    has_only_parts = re.fullmatch(rf"(?:{_PART}(?:,? (?:and )?)?)+", text)
+    if not has_only_parts or any(unit not in _SECONDS_BY_UNIT for _, unit in parts):
+        raise InvalidValue(f'"{value}" is not a duration', "Write it like 90s, 5m, 1h 30m or 2 days.")
+    seconds = sum(float(amount) * _SECONDS_BY_UNIT[unit] for amount, unit in parts)
     if seconds > _LONGEST.total_seconds():
-        raise ValueError(f'"{value}" is longer than 100 years.')
+        raise InvalidValue(f'"{value}" is longer than 100 years')
     return timedelta(seconds=seconds)
 
 
@@ -61,21 +60,26 @@ def moment(value: object) -> datetime:
     from dateutil import parser
 
     text = str(value).strip()
-    wrong = ValueError(f'"{text}" is not a date. Write it like 2024-01-31 or 2024-01-31 06:00.')
-    if len(text) > 64 or not re.search(r"\d{4}", text) or re.search(r"(?<![AP])[A-Z]{2}T$", text.replace("GMT", "")):
-        raise wrong
+    not_a_date = InvalidValue(f'"{text}" is not a date', "Write it like 2024-01-31 or 2024-01-31 06:00.")
+    if len(text) > 64 or not re.search(r"\d{4}", text):
+        raise not_a_date
+    # dateutil ignores a zone's abbreviation, such as CET, unless it is this machine's zone.
+    if re.search(r"(?<![AP])[A-Z]{2}T$", text.replace("GMT", "")):
+        raise not_a_date
     try:
-        # Two defaults show a missing part; two orders show 01/02/2024.
+        # The text is read twice, with other defaults and another order of day and month. The two readings differ if a
+        # part is missing, or if the order is open, as in 01/02/2024.
         year_first = re.match(r"\d{4}", text) is not None
         first = parser.parse(text, default=datetime(2000, 1, 1))
         second = parser.parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first)
+        # This raises for an offset of a day or more, which the parser lets through.
         first.utcoffset()
     except (ValueError, ArithmeticError):
-        raise wrong from None
+        raise not_a_date from None
     if first != second:
-        raise ValueError(f'"{text}" could be more than one day. Write year-month-day, like 2024-01-31.')
+        raise InvalidValue(f'"{text}" could be more than one day', "Write year-month-day, like 2024-01-31.")
     if not 1900 <= first.year < 3000:
-        raise wrong
+        raise not_a_date
     return first
 
 
@@ -84,7 +88,7 @@ def zone(value: str) -> str:
         ZoneInfo(value)
     except (KeyError, ValueError, OSError):
         hint = nearest(value, available_timezones()) or "Use a name like Europe/Amsterdam."
-        raise ValueError(f'unknown time zone "{value}". {hint}') from None
+        raise InvalidValue(f'unknown time zone "{value}"', hint) from None
     return value
 
 
@@ -101,10 +105,11 @@ def schedule(value: object) -> str | timedelta | None:
     if word in PRESETS or f"@{word}" in PRESETS:
         return PRESETS["@" + word.removeprefix("@")]
     if word.startswith("@"):
-        raise ValueError(f'unknown schedule "{text}". {nearest(word, [*PRESETS, ONCE])}')
+        raise InvalidValue(f'unknown schedule "{text}"', nearest(word, [*PRESETS, ONCE]))
     if re.match(r"\d+ ?[a-z]", word):
-        if (interval := duration(text)) < timedelta(seconds=1):
-            raise ValueError("a schedule's interval must be at least a second.")
+        interval = duration(text)
+        if interval < timedelta(seconds=1):
+            raise InvalidValue("a schedule's interval must be at least a second")
         return interval
     return _cron(text)
 
@@ -113,11 +118,11 @@ def _cron(text: str) -> str:
     from croniter import CroniterError, croniter
 
     if len(text.split()) != 5 or len(text) > 500:
-        raise ValueError(f'"{text}" is not a schedule. Cron has five fields: minute hour day month weekday.')
+        raise InvalidValue(f'"{text}" is not a schedule', "Cron has five fields: minute hour day month weekday.")
     try:
         croniter(text, datetime(2000, 1, 1)).get_next()
     except (CroniterError, ValueError):
-        raise ValueError(f'"{text}" is not a cron schedule that ever runs. Check each field\'s range.') from None
+        raise InvalidValue(f'"{text}" is not a cron schedule that ever runs', "Check each field's range.") from None
     return text
 
 
