@@ -6,8 +6,8 @@ import typing
 import typer
 
 from dagship.cli.app import app
-from dagship.config import schemas
-from dagship.config.section import Section
+from dagship.config import descriptions, schemas
+from dagship.config.section import section_in
 from tests.rig.tools import ROOT
 
 _NOTICE = "<!-- Written by `make docs`. -->"
@@ -22,8 +22,9 @@ def commands():
     ]
     for name, command in typer.main.get_command(app).commands.items():
         options = [param for param in command.params if param.name not in ("env", "project_dir", "help")]
-        lines = [f"- `{_spelling(param)}`: {param.help}" for param in options]
-        parts += [f"## {name}", command.help, *(["\n".join(lines)] if lines else [])]
+        parts += [f"## {name}", command.help]
+        if options:
+            parts.append("\n".join(f"- `{_spelling(param)}`: {param.help}" for param in options))
     return "\n\n".join(parts) + "\n"
 
 
@@ -33,52 +34,58 @@ def _spelling(param):
     return f"{names} {param.metavar or choices}".strip()
 
 
-def _inner(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(_inner, typing.get_args(annotation))), None)
-
-
 def _choices(annotation):
     if typing.get_origin(annotation) is typing.Literal:
         return list(typing.get_args(annotation))
-    return [choice for inner in typing.get_args(annotation) for choice in _choices(inner)]
+    if typing.get_origin(annotation) is dict:
+        # A literal in a mapping's type limits its keys, and is no choice for the setting itself.
+        return []
+    choices = []
+    for inner in typing.get_args(annotation):
+        choices += _choices(inner)
+    return choices
 
 
-def _rows(model, prefix, seen):
+def _default(field):
+    if field.is_required():
+        return "required"
+    if field.default in (None, [], {}):
+        return ""
+    text = json.dumps(field.default, default=str).strip('"')
+    return f"`{text}`"
+
+
+def _rows(model, prefix, listed_under):
+    """`listed_under` holds the key under which each section was first listed. Later keys refer to that one."""
+    described = descriptions.of(model)
     for name, field in model.model_fields.items():
-        spellings = model.spellings()[name]
-        inner, choices = _inner(field.annotation), _choices(field.annotation)
-        default = (
-            "required"
-            if field.is_required()
-            else ""
-            if field.default in (None, [], {})
-            else f"`{json.dumps(field.default, default=str).strip(chr(34))}`"
-        )
-        notes = [
-            field.description,
-            choices and "One of " + ", ".join(f"`{choice}`" for choice in choices),
-            inner in seen and f"Keys as in `{seen[inner]}`",
-        ]
-        text = ". ".join(filter(None, notes)).replace("<", "&lt;")
-        yield f"| {', '.join(f'`{prefix}{spelling}`' for spelling in spellings)} | {default} | {text} |"
-        if inner and inner not in seen:
-            seen[inner] = prefix + name
-            yield from _rows(inner, f"{prefix}{name}.", seen)
+        spellings = ", ".join(f"`{prefix}{spelling}`" for spelling in model.spellings()[name])
+        inner = section_in(field.annotation)
+        notes = [described.get(name, "")]
+        if choices := _choices(field.annotation):
+            notes.append("One of " + ", ".join(f"`{choice}`" for choice in choices) + ".")
+        if inner in listed_under:
+            notes.append(f"Keys as in `{listed_under[inner]}`.")
+        yield f"| {spellings} | {_default(field)} | {' '.join(notes)} |"
+        if inner and inner not in listed_under:
+            listed_under[inner] = prefix + name
+            yield from _rows(inner, f"{prefix}{name}.", listed_under)
     if model.passes:
         yield f"| `{prefix}...` | | Also taken: {', '.join(sorted(model.passes))} |"
 
 
 def keys():
-    parts, seen = [_NOTICE, "# Keys"], {}
+    parts = [
+        _NOTICE,
+        "# Keys",
+        "[Configuration](configuration.md#types) says how to write a duration, a date or a schedule. "
+        "Where a key gives Airflow's default, your Airflow's own configuration may set another.",
+    ]
+    listed_under = {}
     for name, (model, patterns) in schemas.FILES.items():
         title = {"metadata": "METADATA.yml", "task": "A task file"}.get(name, f"{name}.yml")
-        parts += [
-            f"## {title}",
-            f"`{patterns[0]}`",
-            "\n".join(["| Key | Default | |", "|---|---|---|", *_rows(model, "", seen)]),
-        ]
+        table = ["| Key | Default | Description |", "|---|---|---|", *_rows(model, "", listed_under)]
+        parts += [f"## {title}", f"`{patterns[0]}`", "\n".join(table)]
     return "\n\n".join(parts) + "\n"
 
 

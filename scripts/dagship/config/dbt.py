@@ -9,63 +9,70 @@ from dagship.config.section import Count, Duration, OneOrMore, Section, Vars, al
 
 Version = Annotated[str, Field(pattern=r"^\d+\.\d+(\.\d+)?$"), Field(json_schema_extra={"type": ["string", "number"]})]
 
-ReviewAllow = Annotated[
-    OneOrMore[str],
-    Field(description="Statements that a review may send although they could write outside it; * is any text"),
-]
-
 
 class Budget(Section):
-    max_bytes: Annotated[
-        ByteSize | None, Field(description="BigQuery: the most that one statement may read, like 50 GiB")
-    ] = None
-    price_per_tib: Annotated[float, Field(ge=0, description="BigQuery: US dollars a TiB, for estimates")] = 6.25
+    max_bytes: ByteSize | None = None
+    """The most that one statement may read on BigQuery, like `50 GiB`."""
+    price_per_tib: Annotated[float, Field(ge=0)] = 6.25
+    """BigQuery's price in US dollars for each TiB that is read, for estimates."""
 
 
 class Dbt(Budget):
-    target: Annotated[str | None, Field(description="The target's name")] = None
-    target_type: Annotated[
-        str | None, Field(pattern=r"^\w+$", description="The adapter; <target_type>.yml holds the connection")
-    ] = None
-    review_target: Annotated[
-        str | None, Field(description="The target's name in reviews outside production, if it must differ")
-    ] = None
-    review_allow: ReviewAllow = []
-    review_skip_hooks: Annotated[
-        OneOrMore[str], Field(description="Hooks that reviews leave out, as they are written; * is any text")
-    ] = []
-    profile_name: Annotated[str | None, Field(description="Replaces `profile` of dbt_project.yml")] = None
-    vars: Annotated[Vars, Field(description="Passed to every dbt command")] = {}
-    dbt_version: Annotated[
-        Version | None, Field(description="Install this dbt and the adapter, in place of the dbt on PATH")
-    ] = None
-    python_packages: Annotated[
-        OneOrMore[str], Field(description="More requirements for that installation and for the image")
-    ] = []
-    project_dir_path: Annotated[str | None, Field(description="Where the pod or worker has the project")] = None
-    profile_dir_path: Annotated[str | None, Field(description="Where the pod or worker has profiles.yml")] = None
-    dbt_project_name: Annotated[str | None, Field(description="Accepted from dp projects; no effect")] = None
+    target: str | None = None
+    """The name of the dbt target that this environment uses."""
+    target_type: Annotated[str | None, Field(pattern=r"^\w+$")] = None
+    """The dbt adapter, such as `bigquery`. `<target_type>.yml` holds the connection."""
+    review_target: str | None = None
+    """The target's name in reviews outside production, if it must differ."""
+    review_allow: OneOrMore[str] = []
+    """Statements that a review may send although they could write outside it. `*` stands for any text."""
+    review_skip_hooks: OneOrMore[str] = []
+    """Hooks that reviews leave out, as they are written. `*` stands for any text."""
+    profile_name: str | None = None
+    """The profile to use, in place of `profile` in dbt_project.yml."""
+    vars: Vars = {}
+    """Variables that are passed to every dbt command."""
+    dbt_version: Version | None = None
+    """The version of dbt to install with the adapter, in place of the dbt on `PATH`."""
+    python_packages: OneOrMore[str] = []
+    """More pip requirements for the dbt that dagship installs, and for the image."""
+    project_dir_path: str | None = None
+    """The folder in which the pod or worker has the project."""
+    profile_dir_path: str | None = None
+    """The folder in which the pod or worker has profiles.yml."""
+    dbt_project_name: str | None = None
+    """Accepted from dp projects, with no effect. The name comes from dbt_project.yml."""
 
 
 class CosmosArguments(Kubernetes):
     install_deps: bool | None = None
+    """Accepted with no effect. Packages are installed when the image is built."""
     full_refresh: bool = False
+    """Whether tasks pass `--full-refresh` to `dbt build`."""
     dbt_executable_path: str | None = None
+    """The dbt program that tasks start, unless an `execution_script` is set."""
     dbt_cmd_global_flags: list[str] = []
+    """Flags that tasks put before dbt's subcommand."""
     dbt_cmd_flags: list[str] = []
+    """Flags that tasks add to `dbt build` and `dbt test`."""
     retry_on_failure: bool | None = None
+    """Accepted with no effect. `retries` decides."""
     vars: Vars = {}
+    """dbt variables. Each replaces the one of its name in dbt.yml."""
 
 
 class CosmosExecution(Section):
     passes = frozenset({"invocation_mode", "test_indirect_selection", "virtualenv_dir"})
     dbt_executable_path: str | None = None
+    """The dbt program that tasks start, unless `operator_args` or an `execution_script` names one."""
 
 
 class Cosmos(Section):
     passes = frozenset({"load_mode"})
-    operator_args: Annotated[CosmosArguments | None, Field(description="Laid over k8s.yml, plus dbt's flags")] = None
-    execution_config: Annotated[CosmosExecution | None, Field(description="Only dbt_executable_path applies")] = None
+    operator_args: CosmosArguments | None = None
+    """Settings that are laid over k8s.yml, and dbt's flags."""
+    execution_config: CosmosExecution | None = None
+    """Cosmos's execution settings, of which only `dbt_executable_path` has an effect."""
 
 
 class NodeMeta(Section):
@@ -80,4 +87,5 @@ class NodeMeta(Section):
     execution_timeout: Duration | None = also("execution_timeout", "timeout")
     resources: Resources | None = None
     airbyte: OneOrMore[str] = []
-    dry_run: Annotated[bool, Field(description="false leaves the node out of dry runs")] = True
+    dry_run: bool = True
+    """`false` leaves the node out of dry runs."""

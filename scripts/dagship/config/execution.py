@@ -1,8 +1,8 @@
 """execution_env.yml, k8s.yml and bash.yml: where the engine's tasks run."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from dagship.config.airflow import TaskArguments
 from dagship.config.invalid import InvalidValue
@@ -30,49 +30,69 @@ CONTAINER_OBJECTS = {
 
 
 class Image(Section):
-    repository: Annotated[str | None, Field(description="Where the image is pushed, without a tag")] = None
-    tag: Annotated[
-        Text, Field(description="<IMAGE_TAG> stands for the hash of the inputs; a fixed tag is set at deploy")
-    ] = IMAGE_TAG
-    build: Annotated[bool, Field(description="no: run repository:tag as someone else built it")] = True
-    base: Annotated[str | None, Field(description="Replaces the base image of dagship's Dockerfile")] = None
-    include: Annotated[OneOrMore[str], Field(description="More files for the image, as .gitignore patterns")] = []
-    build_args: Annotated[dict[str, Text], Field(description="Dockerfile ARGs; never secrets")] = {}
+    repository: str | None = None
+    """Where the image is pushed, without a tag."""
+    tag: Text = IMAGE_TAG
+    """The image's tag. `<IMAGE_TAG>` stands for the hash of its inputs. A fixed tag is set at deploy."""
+    build: bool = True
+    """Whether dagship builds the image. With `no`, tasks run `repository:tag` as someone else built it."""
+    base: str | None = None
+    """An image that replaces the base image of dagship's Dockerfile."""
+    include: OneOrMore[str] = []
+    """More files for the image, as .gitignore patterns."""
+    build_args: dict[str, Text] = {}
+    """Values for the Dockerfile's `ARG`s. They must not be secrets."""
 
 
 class Execution(Section):
-    type: Annotated[
-        Literal["k8s", "bash"] | None, Field(description="Pods or the worker; default: k8s where an image is set")
-    ] = None
+    type: Literal["k8s", "bash"] | None = None
+    """Whether the engine's tasks run in pods or on the worker. Default: `k8s` where an image is set."""
     image: Image | None = None
-    execution_script: Annotated[str | None, Field(description="The command that starts the engine")] = None
+    """The image that the pods run."""
+    execution_script: str | None = None
+    """The command that starts dbt in a task, in place of `dbt --no-write-json`."""
 
 
 class Bash(Section):
-    execution_script: Annotated[str | None, Field(description="The command that starts the engine")] = None
-    envs: Annotated[dict[str, Text], Field(description="Added to the worker's environment")] = {}
+    execution_script: str | None = None
+    """The command that starts dbt on the worker. It wins over that of execution_env.yml."""
+    envs: dict[str, Text] = {}
+    """Variables that tasks get on top of the worker's environment."""
 
 
 class Secret(Section):
     deploy_type: Literal["env", "volume"]
-    deploy_target: Annotated[str | None, Field(description="The variable's name or the mount path")] = None
+    """Whether the pod gets the secret as variables or as files."""
+    deploy_target: str | None = None
+    """The variable's name or the mount path. With `env` and without it, every key becomes a variable."""
     secret: Text
+    """The name of the Secret, in the pod's namespace."""
     key: Text | None = None
+    """The key of the Secret that holds the variable's value."""
 
 
 class Toleration(Section):
     key: Text | None = None
+    """The key of the taint that is tolerated. Without it, `Exists` tolerates every taint."""
     operator: Literal["Equal", "Exists"] | None = None
+    """Whether the taint's value must equal `value` (the default) or may be any."""
     value: Text | None = None
+    """The taint's value, for `Equal`."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The effect of the taint that is tolerated. Default: any."""
     toleration_seconds: int | None = also("toleration_seconds", "tolerationSeconds")
+    """Seconds that the pod may stay on a node with a `NoExecute` taint. Default: no limit."""
 
 
 class Resources(Section):
     limits: dict[str, Text] | None = also("limits", "limit")
+    """The most that the container may use, like `{cpu: 1, memory: 2Gi}`."""
     requests: dict[str, Text] | None = None
+    """What Kubernetes reserves for the container, like `{cpu: 500m, memory: 1Gi}`."""
     node_selector: dict[str, Text] | None = also("node_selector", "node_selectors")
+    """Labels that the pod's node must have, laid over the pod's own `node_selector`."""
     tolerations: list[Toleration] | None = None
+    """Taints that the pod's node may have, added to the pod's own `tolerations`."""
 
 
 class Kubernetes(TaskArguments):
@@ -89,29 +109,45 @@ class Kubernetes(TaskArguments):
         ]
     )
     namespace: Text | None = None
-    envs: Annotated[dict[str, Text], Field(description="The pod's environment, which `compile` sees too")] = also(
-        "envs", "env_vars", default={}
-    )
-    secrets: Annotated[list[Secret], Field(description="Kubernetes secrets, as variables or volumes")] = []
+    """The pod's namespace. Default with a `gs://` `dags_path`: Composer's, `composer-user-workloads`."""
+    envs: dict[str, Text] = also("envs", "env_vars", default={})
+    """The pod's environment variables, which `compile` sees too."""
+    secrets: list[Secret] = []
+    """Kubernetes Secrets that the pod gets as variables or volumes."""
     resources: Resources | None = also("resources", "container_resources")
+    """The container's CPU and memory, and the nodes on which it may run."""
     node_selector: dict[str, Text] | None = also("node_selector", "node_selectors")
+    """Labels that the pod's node must have."""
     tolerations: list[Toleration] | None = None
+    """Taints that the pod's node may have."""
     labels: dict[str, Text] | None = None
+    """The pod's Kubernetes labels."""
     annotations: dict[str, Text] | None = None
+    """The pod's Kubernetes annotations."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
+    """When the node pulls the image."""
     image_pull_secrets: Words | None = None
+    """The names of the Secrets with which the node pulls the image, as a list or with commas."""
     service_account_name: Text | None = None
+    """The Kubernetes service account that the pod runs as. Default: the namespace's `default`."""
     is_delete_operator_pod: bool | None = None
+    """The older form of `on_finish_action`: `yes` is `delete_pod`, and `no` is `keep_pod`."""
     on_finish_action: Literal["delete_pod", "delete_succeeded_pod", "delete_active_pod", "keep_pod"] | None = None
+    """What becomes of the pod when the task ends. Airflow's default: `delete_pod`."""
     deferrable: bool | None = None
-    startup_timeout_seconds: Annotated[
-        Count | None, Field(description=f"How long a pod may take to start; default: {STARTUP_SECONDS}")
-    ] = None
+    """Whether the task waits for its pod in Airflow's triggerer, which frees its worker slot."""
+    startup_timeout_seconds: Count | None = None
+    """Seconds that a pod may take to start. Default: 600."""
     kubernetes_conn_id: str | None = None
+    """The Airflow connection to the cluster. Airflow's default: `kubernetes_default`."""
     config_file: str | None = None
+    """The path of a kubeconfig on the worker. Default in Composer's namespace: Composer's."""
     in_cluster: bool | None = None
+    """Whether the worker uses the cluster that it runs in, with its own service account."""
     cluster_context: Text | None = None
+    """The context of the kubeconfig that is used. Default: its current one."""
     pod_template_dict: dict[str, Free] | None = None
+    """A pod's manifest to start from. The other settings are laid over it."""
 
     @classmethod
     def respelled(cls, lower: Map, upper: Map) -> Map:

@@ -2,15 +2,18 @@
 
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import ModelSchema
+
+from dagship.config import descriptions
 from dagship.config.jobs import GlobalJobConfig, JobFile
 from dagship.config.section import Section
 from dagship.config.settings import SECTIONS
 from dagship.config.yaml_dags import Metadata, TaskFile
 
-# By name: the model, and the files that it describes.
+# Each kind of file by its name, with its model and the glob patterns of its paths.
 FILES: dict[str, tuple[type[Section], list[str]]] = {
-    stem: (model, [f"config/*/{stem}.yml"]) for stem, model in SECTIONS.items()
-} | {
+    **{stem: (model, [f"config/*/{stem}.yml"]) for stem, model in SECTIONS.items()},
     "metadata": (Metadata, ["dags/**/METADATA.yml"]),
     "task": (TaskFile, ["dags/**/*.yml", "jobs/*/*.yml", "!**/METADATA.yml", "!jobs/*/job.yml"]),
     "job": (JobFile, ["jobs/*/job.yml"]),
@@ -18,8 +21,19 @@ FILES: dict[str, tuple[type[Section], list[str]]] = {
 }
 
 
+class _WithDescriptions(GenerateJsonSchema):
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        generated = super().model_schema(schema)
+        model = schema["cls"]
+        spellings = model.spellings()
+        for field, description in descriptions.of(model).items():
+            # A schema lists a field under its first spelling only.
+            generated["properties"][spellings[field][0]]["description"] = description
+        return generated
+
+
 def schema(model: type[Section]) -> Any:
-    return _lenient(model.model_json_schema())
+    return _lenient(model.model_json_schema(schema_generator=_WithDescriptions))
 
 
 def _lenient(value: Any) -> Any:
@@ -28,7 +42,10 @@ def _lenient(value: Any) -> Any:
         return [_lenient(item) for item in value]
     if not isinstance(value, dict):
         return value
-    found = {key: _lenient(item) for key, item in value.items() if not (key == "required" and isinstance(item, list))}
-    if found.get("type") == "boolean":
-        return {key: item for key, item in found.items() if key != "type"} | {"enum": [True, False, "yes", "no", 0, 1]}
-    return found
+    schema = {key: _lenient(item) for key, item in value.items()}
+    if isinstance(schema.get("required"), list):
+        del schema["required"]
+    if schema.get("type") == "boolean":
+        del schema["type"]
+        schema["enum"] = [True, False, "yes", "no", 0, 1]
+    return schema
