@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 class Where(NamedTuple):
     path: Path
+    # Lines count from 1. A 0 stands for the file or folder as a whole.
     line: int = 1
 
 
@@ -27,9 +28,10 @@ class DagshipError(Exception):
     @classmethod
     def raise_all(cls, problems: Iterable[Problem]) -> None:
         """Raise one error that carries every problem, if there are any."""
-        if found := list(dict.fromkeys(problems)):
-            error = cls("; ".join(problem.message for problem in found))
-            error.problems = found
+        distinct = list(dict.fromkeys(problems))
+        if distinct:
+            error = cls("; ".join(problem.message for problem in distinct))
+            error.problems = distinct
             raise error
 
 
@@ -89,8 +91,10 @@ def typo_hint(name: str, known: Iterable[str]) -> str:
 def some(names: Iterable[str], most: int = 5) -> str:
     """A list short enough for one line of a message."""
     listed = sorted(names)
-    more = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + more
+    text = ", ".join(listed[:most])
+    if len(listed) > most:
+        text += f" and {len(listed) - most} more"
+    return text
 
 
 def count(number: int, noun: str) -> str:
@@ -101,10 +105,10 @@ def missing_extra(extra: str, purpose: str) -> BadInput:
     """dagship is on no package index, so the command names the libraries and not `dagship[extra]`."""
     from importlib.metadata import requires
 
-    wanted = [
-        line.partition(";")[0].strip()
-        for line in requires("dagship") or ()
-        if f"extra == '{extra}'" in line.replace('"', "'")
-    ]
+    wanted = []
+    for requirement in requires("dagship") or ():
+        # A requirement of an extra reads like `boto3>=1; extra == "s3"`, with either kind of quotes.
+        if f"extra == '{extra}'" in requirement.replace('"', "'"):
+            wanted.append(requirement.partition(";")[0].strip())
     command = "pip install " + " ".join(f"'{name}'" for name in wanted)
     return BadInput(f"{purpose} needs the extra dagship[{extra}]", fix=f"Run: {command}")

@@ -26,6 +26,7 @@ def tree_hash(content: Mapping[str, bytes]) -> str:
 
 
 def decode(data: bytes) -> str:
+    """The text of UTF-8, UTF-16 or UTF-32 bytes, without a byte order mark."""
     return data.decode(json.detect_encoding(data))
 
 
@@ -41,18 +42,24 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path, **options: Any) -> dict[str, Any]:
     try:
-        found = json.loads(read_text(path), **options)
+        content = json.loads(read_text(path), **options)
     except json.JSONDecodeError as error:
         raise BadInput(f"not valid JSON: {error.msg}", Where(path, error.lineno)) from None
-    if not isinstance(found, dict):
+    if not isinstance(content, dict):
         raise BadInput("the file must hold a JSON object", Where(path))
-    return found
+    return content
 
 
 def line_with(path: Path, clues: Iterable[str]) -> Where:
     """The first line that holds the first clue that the file has, else the file's top."""
-    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
-    return Where(path, next((number for clue in clues for number, line in enumerate(lines, 1) if clue in line), 1))
+    if not path.is_file():
+        return Where(path)
+    lines = path.read_text(errors="replace").splitlines()
+    for clue in clues:
+        for number, line in enumerate(lines, 1):
+            if clue in line:
+                return Where(path, number)
+    return Where(path)
 
 
 def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tuple[str, str]]:
@@ -64,6 +71,8 @@ def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tupl
         return
     root = inside.resolve()
     require_inside(folder, root)
+    # Each folder that is left to read has the prefix of its files' names, its path, and the real paths of itself and
+    # the folders above it. A link to one of those would be followed for ever.
     stack: list[tuple[str, str, tuple[Path, ...]]] = [("", str(folder), (folder.resolve(),))]
     while stack:
         prefix, path, above = stack.pop()
@@ -76,8 +85,10 @@ def walk(folder: Path, inside: Path, skip: Container[str] = ()) -> Iterator[tupl
                 require_inside(Path(entry.path), root)
             if entry.is_file():
                 yield prefix + entry.name, entry.path
-            elif entry.is_dir() and (real := Path(entry.path).resolve()) not in above:
-                stack.append((f"{prefix}{entry.name}/", entry.path, (*above, real)))
+            elif entry.is_dir():
+                real = Path(entry.path).resolve()
+                if real not in above:
+                    stack.append((f"{prefix}{entry.name}/", entry.path, (*above, real)))
 
 
 def require_inside(path: Path, root: Path) -> None:
@@ -125,6 +136,16 @@ def write_tree(folder: Path, files: Mapping[str, bytes], keep: str | None = None
     """Make a folder of our output hold exactly `files`, touching only what differs. `keep` is left alone."""
     if folder.is_symlink():
         folder.unlink()
+    same = _remove_what_differs(folder, files, keep)
+    to_write = {os.path.join(folder, name): data for name, data in files.items() if name not in same}
+    for parent in {str(folder), *map(os.path.dirname, to_write)}:
+        os.makedirs(parent, exist_ok=True)
+    for path, data in to_write.items():
+        _create(path, data)
+
+
+def _remove_what_differs(folder: Path, files: Mapping[str, bytes], keep: str | None) -> set[str]:
+    """Remove links, empty folders and each file that is not as in `files`. Returns the names of the files that stay."""
     same = set()
     for parent, folders, names in os.walk(folder, topdown=False):
         prefix = f"{Path(parent).relative_to(folder).as_posix()}/".removeprefix("./")
@@ -141,12 +162,7 @@ def write_tree(folder: Path, files: Mapping[str, bytes], keep: str | None = None
                 same.add(prefix + name)
             else:
                 os.unlink(path)
-    changed = [os.path.join(folder, name) for name in files if name not in same]
-    for parent in {str(folder), *map(os.path.dirname, changed)}:
-        os.makedirs(parent, exist_ok=True)
-    for name, data in files.items():
-        if name not in same:
-            _create(os.path.join(folder, name), data)
+    return same
 
 
 def cache_dir() -> Path:

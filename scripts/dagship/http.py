@@ -19,7 +19,7 @@ from dagship.errors import ServiceFailed
 
 T = TypeVar("T")
 _ATTEMPTS = 6
-_LONGEST_WAIT = 60
+_LONGEST_WAIT_SECONDS = 60
 # A gateway gives these when it has no answer from the server behind it. Those from 520 on are Cloudflare's.
 _GATEWAY_STATUSES = (502, 503, 504, 520, 521, 522, 523, 524)
 _RETRYABLE_STATUSES = (408, 429, 500, *_GATEWAY_STATUSES)
@@ -36,7 +36,8 @@ class Unanswered(Transient):
 
 
 def retrying(action: Callable[[], T], first_wait: float = 0.25) -> T:
-    backoff = wait_exponential(first_wait, _LONGEST_WAIT) + wait_random(0, first_wait)
+    """Call `action` again while it raises `Transient`, with waits that grow and that honour `Retry-After`."""
+    backoff = wait_exponential(first_wait, _LONGEST_WAIT_SECONDS) + wait_random(0, first_wait)
 
     def wait(state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
@@ -64,28 +65,34 @@ class Service:
             ) from None
         except httpx.HTTPError as error:
             message = f"{self.name} did not answer at {httpx.URL(url).netloc.decode()}: {error or type(error).__name__}"
-            kind = Transient if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else Unanswered
-            raise kind(message, fix="Check its address, then run this again.") from None
+            fix = "Check its address, then run this again."
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+                # Without a connection, the server cannot have got the request.
+                raise Transient(message, fix=fix) from None
+            raise Unanswered(message, fix=fix) from None
         if reply.is_success or reply.status_code in also:
             return reply
         raise self.failure(reply)
 
     def call(self, method: str, url: str, *, also: Container[int] = (), **options: Any) -> httpx.Response:
-        """With retries, so only for requests that are safe to repeat."""
+        """As `once`, with retries. Use it only for requests that are safe to repeat."""
         return retrying(lambda: self.once(method, url, also=also, **options))
 
     def failure(self, reply: httpx.Response) -> ServiceFailed:
         message = f"{self.name} answered {reply.status_code} to {reply.request.method} {reply.url.path}"
-        message += f": {reason}" if (reason := _reason(reply)) else ""
+        if reason := _reason(reply):
+            message += f": {reason}"
         if reply.status_code in (401, 403):
             return ServiceFailed(message, fix="Check the credentials and what they may do.")
         if reply.status_code not in _RETRYABLE_STATUSES:
             return ServiceFailed(message)
+        # A 500 that is no JSON may be the error page of a proxy, and not the answer of the API.
         is_error_page = reply.status_code == 500 and "json" not in reply.headers.get("Content-Type", "")
         kind = Unanswered if reply.status_code in _GATEWAY_STATUSES or is_error_page else Transient
         error = kind(message, fix="Run this again.")
-        if (seconds := reply.headers.get("Retry-After", "")).isdigit():
-            error.retry_after = min(float(seconds), _LONGEST_WAIT)
+        seconds = reply.headers.get("Retry-After", "")
+        if seconds.isdigit():
+            error.retry_after = min(float(seconds), _LONGEST_WAIT_SECONDS)
         return error
 
     def json(self, reply: httpx.Response) -> Any:
@@ -98,14 +105,23 @@ class Service:
 
 
 def _reason(reply: httpx.Response) -> str:
+    """The server's own words for a failure. An HTML page gives none."""
     try:
         body = reply.json()
     except ValueError:
-        return "" if "<" in reply.text else " ".join(reply.text.split())[:300]
-    inner: Any = next(
-        (body[key] for key in ("data", "error") if isinstance(body, dict) and isinstance(body.get(key), dict)), {}
-    )
-    texts = [
-        part.get(key) for part in (inner, body) if isinstance(part, dict) for key in ("message", "detail", "title")
-    ]
-    return str(next(filter(None, texts), body))[:500]
+        if "<" in reply.text:
+            return ""
+        return " ".join(reply.text.split())[:300]
+    return str(_message_in(body))[:500]
+
+
+def _message_in(body: Any) -> Any:
+    """The message of a JSON error, wherever the API puts it. A body without one is returned whole."""
+    if not isinstance(body, dict):
+        return body
+    nested = [body[key] for key in ("data", "error") if isinstance(body.get(key), dict)]
+    for part in (*nested[:1], body):
+        for key in ("message", "detail", "title"):
+            if part.get(key):
+                return part[key]
+    return body

@@ -1,4 +1,4 @@
-"""How the lower floors speak. The CLI decides what it looks like."""
+"""Messages, warnings and progress from the code below the CLI. The CLI decides how a message looks."""
 
 import logging
 import sys

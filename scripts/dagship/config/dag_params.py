@@ -13,6 +13,7 @@ def defaults(settings: Settings) -> dict[str, Any]:
         sections += [entry, entry.default_args]
     params: dict[str, Any] = {}
     for section in sections:
-        if section and isinstance(given := section.given().get("params"), dict):
+        given = section.given().get("params") if section else None
+        if isinstance(given, dict):
             params |= given
     return params

@@ -41,4 +41,6 @@ class Dataform(Budget):
 
     @property
     def is_task_per_tag(self) -> bool:
-        return self.task_per == "tag" or bool(self.tags and not self.task_per)
+        if self.task_per:
+            return self.task_per == "tag"
+        return bool(self.tags)

@@ -61,6 +61,10 @@ class CosmosArguments(Kubernetes):
     """dbt variables. Each replaces the one of its name in dbt.yml."""
 
 
+# The keys of `operator_args` that are about dbt and not about the pod.
+COSMOS_DBT_KEYS = CosmosArguments.model_fields.keys() - Kubernetes.model_fields.keys()
+
+
 class CosmosExecution(Section):
     passes = frozenset({"invocation_mode", "test_indirect_selection", "virtualenv_dir"})
     dbt_executable_path: str | None = None

@@ -41,6 +41,7 @@ def without_effect(settings: Settings) -> Iterator[Problem]:
 
 
 def _trees(settings: Settings) -> dict[str, Map]:
+    """The merged files in order of name, with the vars of ~/.dagship.yml laid over dbt.yml."""
     trees = dict(settings.trees)
     if settings.global_vars:
         upper = Map(settings.global_tree.where)
@@ -52,27 +53,34 @@ def _trees(settings: Settings) -> dict[str, Map]:
 def values(settings: Settings) -> dict[str, Any]:
     """Each value as it was typed, with its field's type. A secret that was typed out is masked."""
     sections = settings.sections | {"dbt": settings.dbt.model_copy(update={"vars": settings.vars})}
-    return {
-        stem: typed_secrets.rewritten(
-            _typed(tree, sections.get(stem)),
-            typed_secrets.in_tree(tree, is_profile=stem not in SECTIONS),
-            lambda typed: forms.replaced(typed.text, typed.spans, secrets.MASK),
-        )
-        for stem, tree in _trees(settings).items()
-    }
+    shown = {}
+    for stem, tree in _trees(settings).items():
+        typed = _typed(tree, sections.get(stem))
+        credentials = typed_secrets.in_tree(tree, is_profile=stem not in SECTIONS)
+        shown[stem] = typed_secrets.rewritten(typed, credentials, _masked)
+    return shown
+
+
+def _masked(typed: typed_secrets.TypedOut) -> str:
+    return forms.replaced(typed.text, typed.spans, secrets.MASK)
 
 
 def lines(settings: Settings) -> Iterator[tuple[str, str, Where]]:
+    """Each single value as its dotted key, its JSON and the place that sets it."""
     trees = _trees(settings)
     for stem, tree in values(settings).items():
         for path, value in leaves(tree):
-            yield ".".join(map(str, (stem, *path))), json.dumps(value, ensure_ascii=False), locate(trees[stem], path)
+            key = ".".join(map(str, (stem, *path)))
+            yield key, json.dumps(value, ensure_ascii=False), locate(trees[stem], path)
 
 
 def _typed(raw: Any, parsed: Any) -> Any:
+    """`raw` as plain data, in which a bare scalar has the type that validation gave it in `parsed`.
+
+    A date or a duration stays the text that was typed.
+    """
     if isinstance(parsed, Section):
-        given = parsed.given()
-        parsed = given | {name: given.get(field) for field, names in parsed.spellings().items() for name in names}
+        parsed = _by_every_spelling(parsed)
     if isinstance(raw, dict):
         known = parsed if isinstance(parsed, dict) else {}
         return {name: _typed(item, known.get(name)) for name, item in raw.items()}
@@ -83,4 +91,14 @@ def _typed(raw: Any, parsed: Any) -> Any:
         return str(raw)
     if isinstance(parsed, float) and parsed.is_integer():
         return int(parsed)
-    return parsed if type(parsed) in (bool, int, float) and isinstance(raw, Bare) else free(raw)
+    if isinstance(raw, Bare) and type(parsed) in (bool, int, float):
+        return parsed
+    return free(raw)
+
+
+def _by_every_spelling(section: Section) -> dict[str, Any]:
+    given = section.given()
+    spelled = dict(given)
+    for field, names in section.spellings().items():
+        spelled |= dict.fromkeys(names, given.get(field))
+    return spelled

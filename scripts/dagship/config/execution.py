@@ -151,18 +151,26 @@ class Kubernetes(TaskArguments):
 
     @classmethod
     def respelled(cls, lower: Map, upper: Map) -> Map:
-        """Two settings can each be written in two places. The lower layer's gives way, wherever it stands."""
+        """Also remove from `lower` what would win over `upper` because it is written in another place.
+
+        `on_finish_action` wins over `is_delete_operator_pod`, and a label of `resources.node_selector` over the same
+        label of `node_selector`.
+        """
         copy = super().respelled(lower, upper)
         if upper.get("is_delete_operator_pod") is not None:
             copy.pop("on_finish_action", None)
         selectors = cls.spellings()["node_selector"]
-        labels = [label for name in selectors if isinstance(upper.get(name), Map) for label in upper[name]]
+        upper_labels: list[str] = []
+        for name in selectors:
+            if isinstance(upper.get(name), Map):
+                upper_labels += upper[name]
         for name in cls.spellings()["resources"]:
-            if labels and isinstance(copy.get(name), Map):
-                resources = copy[name] = copy[name].without()
+            if upper_labels and isinstance(copy.get(name), Map):
+                resources = copy[name].only(copy[name])
                 for selector in selectors:
                     if isinstance(resources.get(selector), Map):
-                        resources[selector] = resources[selector].without(*labels)
+                        resources[selector] = resources[selector].without(*upper_labels)
+                copy[name] = resources
         return copy
 
     @field_validator("pod_template_dict")

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from dagship.config import engine_files, layers, yaml_file
-from dagship.config.dbt import CosmosArguments
-from dagship.config.execution import Kubernetes
+from dagship.config.dbt import COSMOS_DBT_KEYS
 from dagship.config.section import IGNORED_PREFIXES
 from dagship.config.tree import Map, branch
-from dagship.errors import BadInput, Problem, Where, typo_hint
+from dagship.errors import BadInput, Problem, Where, did_you_mean, typo_hint
 
 # Files of dp projects that are accepted though nothing reads them, and why nothing does.
 WITHOUT_EFFECT = {
@@ -35,15 +34,23 @@ def misplaced(root: Path, env: str, stems: Collection[str]) -> Iterator[Problem]
             yield Problem("a file directly in config/ is never read", Where(path), fix)
     for name in dict.fromkeys((layers.BASE, env)):
         for other in sorted(environments):
-            # Beside a folder of the right name, the same letters may be another environment, as eu12 and eu21 are.
-            is_shuffled = sorted(other.lower()) == sorted(name.lower()) and (
-                name == layers.BASE or name not in environments
-            )
-            if other != name and (is_shuffled or other.lower() == name.lower()):
-                yield Problem(f"{env} never reads this folder", Where(folder / other, 0), f'Did you mean "{name}"?')
+            if _is_misspelling(other, name, environments):
+                yield Problem(f"{env} never reads this folder", Where(folder / other, 0), did_you_mean(name))
         for path in sorted((folder / name).glob("*")):
             if not _is_harmless(path, root):
                 yield from _unread(path)
+
+
+def _is_misspelling(other: str, name: str, environments: Collection[str]) -> bool:
+    """Whether the folder `other` was meant to be `name`: it differs only in case, or in the order of its letters."""
+    if other == name:
+        return False
+    if other.lower() == name.lower():
+        return True
+    # Beside a folder of the right name, the same letters may be another environment, as eu12 and eu21 are.
+    if name != layers.BASE and name in environments:
+        return False
+    return sorted(other.lower()) == sorted(name.lower())
 
 
 def _first_word(path: Path) -> str:
@@ -76,12 +83,13 @@ def _unread(path: Path) -> Iterator[Problem]:
 
 def unknown(root: Path, files: Mapping[str, list[Map]], adapter: object, stems: Collection[str]) -> Iterator[Problem]:
     """Files that are neither dagship's nor an adapter's in use. `adapter` is this environment's target_type."""
+    known = [*stems, str(adapter)] if adapter else stems
     for stem in sorted(files.keys() - {*stems, str(adapter)}):
         for tree in files[stem]:
             layer = tree.where.path.parent.name
             if layer == layers.BASE and _is_some_target_type(root, stem):
                 continue
-            if hint := typo_hint(stem.lower(), [*stems, str(adapter)] if adapter else stems):
+            if hint := typo_hint(stem.lower(), known):
                 yield Problem(f'unknown config file "{stem}"', tree.where, hint)
                 continue
             reason = f'target_type is "{adapter}"' if adapter else "dbt.yml sets no target_type"
@@ -108,11 +116,13 @@ def for_another_project(root: Path, trees: Mapping[str, Map]) -> Iterator[Proble
     """Valid files and keys that nothing in this project reads."""
     detected = engine_files.detect(root)
     engine = detected.engine if detected else None
-    is_dbt, is_dataform = engine == "dbt", engine == "dataform"
-    if trees.get("dataform") and not is_dataform:
-        fix = "For dbt, use dbt.yml and the adapter's file." if is_dbt else "Add workflow_settings.yaml, or remove it."
+    if trees.get("dataform") and engine != "dataform":
+        if engine == "dbt":
+            fix = "For dbt, use dbt.yml and the adapter's file."
+        else:
+            fix = "Add workflow_settings.yaml, or remove it."
         yield Problem("dataform.yml has no effect: this is no Dataform project", trees["dataform"].where, fix)
-    if is_dataform:
+    if engine == "dataform":
         yield from _only_for_dbt(root, trees)
     for stem, (switch, key) in _SWITCHES.items():
         if trees.get(stem) and not any(root.glob(f"config/*/{switch}.y*ml")):
@@ -124,13 +134,12 @@ def _only_for_dbt(root: Path, trees: Mapping[str, Map]) -> Iterator[Problem]:
     nothing = Map(Where(root))
     cosmos = trees.get("cosmos", nothing)
     arguments = branch(cosmos, "operator_args")
-    dbt_arguments = CosmosArguments.model_fields.keys() - Kubernetes.model_fields.keys()
     # YAML DAGs read these vars as ${ vars.x }, whatever the engine is.
     has_yaml_dags = any((root / name).is_dir() for name in ("dags", "jobs"))
     for tree in (
         trees.get("dbt", nothing),
         cosmos.without("operator_args"),
-        arguments.only(key for key in arguments if key in dbt_arguments),
+        arguments.only(key for key in arguments if key in COSMOS_DBT_KEYS),
     ):
         for key in tree:
             if not key.startswith(IGNORED_PREFIXES) and not (key == "vars" and has_yaml_dags):

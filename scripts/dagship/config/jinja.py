@@ -10,7 +10,9 @@ from dagship import secrets
 from dagship.config import typed_secrets
 from dagship.errors import BadInput, Where
 
+# A call of `env_var`. The first group is the variable's name, and the second matches if a default follows.
 ENV_VAR = re.compile(r"""env_var\(\s*\\?["']+([^"'\\]+)\\?["']+\s*(,)?""")
+# A `{{ ... }}` that starts with a name from Airflow's template context. The group is the text between the braces.
 AIRFLOW_EXPRESSION = re.compile(
     r"""\{\{-?\s*(\(*\s*(?:(?:ds|ds_nodash|ts|ts_nodash|ts_nodash_with_tz|data_interval_start|data_interval_end
     |logical_date|execution_date|next_ds|prev_ds|run_id|dag_run|dag|task|ti|task_instance|task_instance_key_str
@@ -36,6 +38,7 @@ def _render(text: str, context: Mapping[str, Any], where: Where | None) -> str:
     from jinja2.sandbox import SandboxedEnvironment
 
     environment = SandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
+    # dbt's filters for types are accepted, and change nothing.
     environment.filters |= dict.fromkeys(("as_text", "as_bool", "as_number", "as_native"), lambda value: value)
     environment.filters |= {"ds": lambda time: f"{time:%Y-%m-%d}", "ts": datetime.isoformat}
     try:
@@ -47,7 +50,9 @@ def _render(text: str, context: Mapping[str, Any], where: Where | None) -> str:
 def resolve(value: Any, variables: Mapping[str, Any], where: Where | None, env: Mapping[str, str] = os.environ) -> Any:
     def env_var(name: str, default: Any = _REQUIRED) -> Any:
         if name in env:
-            return secrets.remember(env[name]) if secrets.is_secret(name, env[name]) else env[name]
+            if secrets.is_secret(name, env[name]):
+                secrets.remember(env[name])
+            return env[name]
         if default is _REQUIRED:
             raise BadInput(f"the environment variable {name} is not set", where, "Set it, or give env_var() a default.")
         return default
@@ -57,9 +62,13 @@ def resolve(value: Any, variables: Mapping[str, Any], where: Where | None, env: 
             raise BadInput(f'there is no var "{name}"', where, "Add it to `vars` in dbt.yml or ~/.dagship.yml.")
         return variables.get(name, default)
 
-    context = {"env_var": env_var, "var": var}
-    resolved = map_text(value, lambda text: _render(text, context, where) if "{{" in text or "{%" in text else text)
-    # It is about to be used, and whatever uses it may print it.
+    def fill(text: str) -> str:
+        if "{{" in text or "{%" in text:
+            return _render(text, {"env_var": env_var, "var": var}, where)
+        return text
+
+    resolved = map_text(value, fill)
+    # The value is about to be used, and whatever uses it may print it.
     typed_secrets.remember(resolved)
     return resolved
 
@@ -71,23 +80,7 @@ def outside_airflow(
 
     `params` are the DAG's defaults, which a scheduled run gets.
     """
-    start = datetime(day.year, day.month, day.day, tzinfo=UTC)
-    context = {
-        "ds": f"{day}",
-        "ds_nodash": f"{day:%Y%m%d}",
-        "ts": start.isoformat(),
-        "ts_nodash": f"{start:%Y%m%dT%H%M%S}",
-        "logical_date": start,
-        "data_interval_start": start,
-        "data_interval_end": start + timedelta(days=1),
-        "run_id": f"dagship__{day}",
-        "dag_run": {"conf": {}},
-        "params": dict(params or {}),
-        "macros": {"timedelta": timedelta, "ds_add": lambda ds, days: f"{date.fromisoformat(ds) + timedelta(days)}"},
-        "var": {
-            "value": {name[12:].lower(): text for name, text in os.environ.items() if name.startswith("AIRFLOW_VAR_")}
-        },
-    }
+    context = _daily_run_context(day, params or {})
 
     def fill(match: re.Match[str]) -> str:
         if stand_in is not None and re.search(r"\b(var|conn)\s*[.\[]", match[1]):
@@ -103,3 +96,26 @@ def outside_airflow(
             raise BadInput(f"only Airflow can fill in {match[0]}", where, fix) from None
 
     return map_text(value, lambda text: AIRFLOW_EXPRESSION.sub(fill, text))
+
+
+def _daily_run_context(day: date, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of Airflow's template context that can be made up without Airflow."""
+    start = datetime(day.year, day.month, day.day, tzinfo=UTC)
+    variables = {}
+    for name, text in os.environ.items():
+        if name.startswith("AIRFLOW_VAR_"):
+            variables[name.removeprefix("AIRFLOW_VAR_").lower()] = text
+    return {
+        "ds": f"{day}",
+        "ds_nodash": f"{day:%Y%m%d}",
+        "ts": start.isoformat(),
+        "ts_nodash": f"{start:%Y%m%dT%H%M%S}",
+        "logical_date": start,
+        "data_interval_start": start,
+        "data_interval_end": start + timedelta(days=1),
+        "run_id": f"dagship__{day}",
+        "dag_run": {"conf": {}},
+        "params": dict(params),
+        "macros": {"timedelta": timedelta, "ds_add": lambda ds, days: f"{date.fromisoformat(ds) + timedelta(days)}"},
+        "var": {"value": variables},
+    }

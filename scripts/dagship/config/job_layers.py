@@ -29,11 +29,11 @@ _HARMLESS = {
 
 @dataclass(frozen=True)
 class LayeredJob:
-    # job.yml under the sandbox's, where that applies.
+    # The job's job.yml, with the sandbox's laid over it if the job is sandboxed.
     file: Map
-    # What takes effect, in the shape of global.yml.
+    # The settings that take effect, in the shape of global.yml.
     values: Map
-    # The part of it that the environment sets.
+    # The part of `values` that the environment sets.
     from_environment: Map
     is_sandboxed: bool
 
@@ -76,18 +76,23 @@ class JobLayers:
         )
 
     def _contradictions(self, name: str, own: Map, entry: Map) -> Iterator[Problem]:
-        """Neither side can safely win: the job may name production's place, and the environment only a default."""
+        """Each value about where data goes that both the job and its environment set, and `entry` does not settle.
+
+        Neither side can safely win: the job may name production's place, and the environment only a default.
+        """
         for section, harmless in _HARMLESS.items():
             wanted = branch(self.environment, section).without(*harmless)
-            settled = {*_paths(branch(entry, section))}
-            if section in own and own[section] is None and wanted and section != "client_cloud":
+            settled = set(_paths(branch(entry, section)))
+            is_removed = section in own and own[section] is None
+            if is_removed and wanted and section != "client_cloud":
                 yield self._contradiction(name, own, (section,))
             for path in overridden(wanted, branch(own, section)):
                 if path not in settled and not path[0].startswith(IGNORED_PREFIXES):
                     yield self._contradiction(name, own, (section, *path))
 
     def _contradiction(self, name: str, own: Map, path: tuple[str, ...]) -> Problem:
-        key, other = ".".join(path), locate(self.environment, path)
+        key = ".".join(path)
+        other = locate(self.environment, path)
         return Problem(
             f"this job sets {key}, and config/{self.env}/{other.path.name}:{other.line} sets it to something else",
             locate(own, path),
@@ -103,26 +108,31 @@ def in_effect(root: Path, env: str, config_files: Sequence[Map], problems: list[
         fix = "A job is jobs/<name>/job.yml. For dbt or Dataform, use the engine's own file."
         raise BadInput("global.yml has no effect: this project has no jobs", config_files[-1].where, fix)
     entries = _mapping(stacked.environment, "jobs")
-    problems += [
-        Problem(f'there is no job "{name}"', entries.at[name], nearest(name, job_files) or "Remove it.")
-        for name in entries
-        if name not in job_files
-    ]
+    for name in entries:
+        if name not in job_files:
+            fix = nearest(name, job_files) or "Remove it."
+            problems.append(Problem(f'there is no job "{name}"', entries.at[name], fix))
     differences = Map(stacked.shared.where)
     for name, path in job_files.items():
         with collect(problems):
             values = stacked.of(name, path, yaml_file.find(path.parent / SANDBOX, "job")).values
             if different := _difference(stacked.shared, values):
                 differences.put(name, different, Where(path))
-    return merge(stacked.shared, Map.of({"jobs": differences} if differences else {}, differences.where), "keep")
+    upper = Map(differences.where)
+    if differences:
+        upper.put("jobs", differences, differences.where)
+    return merge(stacked.shared, upper, "keep")
 
 
 def _unwrapped(tree: Map) -> Map:
     """A global.yml may have its values under `config`, as job.yml has."""
-    return branch(tree, "config") if list(tree) == ["config"] and isinstance(tree["config"], Map) else tree
+    if list(tree) == ["config"] and isinstance(tree["config"], Map):
+        return tree["config"]
+    return tree
 
 
 def _mapping(tree: Map, key: str) -> Map:
+    """As `branch`, but a value of another kind is an error."""
     if tree.get(key) and not isinstance(tree[key], Map):
         raise BadInput(f'"{key}" must be `key: value` pairs', tree.at[key])
     return branch(tree, key)

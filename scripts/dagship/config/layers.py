@@ -45,11 +45,19 @@ def read(root: Path, env: str, problems: list[Problem]) -> dict[str, list[Map]]:
     """By stem, the files that apply to `env`: base's, and then its own."""
     base = read_layer(root, BASE, problems)
     if env == LOCAL:
-        base = {
-            stem: tree.without(*_REMOTE_KEYS.get(stem, ())) for stem, tree in base.items() if stem not in _REMOTE_FILES
-        }
+        base = _without_remote_places(base)
     own = {} if env == BASE else read_layer(root, env, problems)
-    return {stem: [layer[stem] for layer in (base, own) if stem in layer] for stem in base | own}
+    files: dict[str, list[Map]] = {}
+    for layer in (base, own):
+        for stem, tree in layer.items():
+            files.setdefault(stem, []).append(tree)
+    return files
+
+
+def _without_remote_places(layer: dict[str, Map]) -> dict[str, Map]:
+    return {
+        stem: tree.without(*_REMOTE_KEYS.get(stem, ())) for stem, tree in layer.items() if stem not in _REMOTE_FILES
+    }
 
 
 def stack(model: type[Section], trees: Iterable[Map], nulls: Nulls = "remove") -> Map:

@@ -11,7 +11,7 @@ from dagship.config import inventory, jinja, job_layers, layers, yaml_file
 from dagship.config.airbyte import Airbyte, Ingestion
 from dagship.config.airflow import Airflow
 from dagship.config.dataform import Dataform
-from dagship.config.dbt import Cosmos, CosmosArguments, Dbt
+from dagship.config.dbt import COSMOS_DBT_KEYS, Cosmos, Dbt
 from dagship.config.execution import Bash, Execution, Image, Kubernetes
 from dagship.config.publishing import Bi, Datahub, Looker, Publish
 from dagship.config.section import IGNORED_PREFIXES, Section, Vars
@@ -39,6 +39,8 @@ _STEMS = (*SECTIONS, "global", *inventory.WITHOUT_EFFECT)
 
 
 class GlobalFile(Section):
+    """One person's ~/.dagship.yml or ~/.dp.yml. It is not the global.yml of jobs."""
+
     is_open = True
     vars: Vars = {}
 
@@ -47,15 +49,19 @@ class GlobalFile(Section):
 class Settings:
     root: Path
     env: str
+    # The merged files, by the stem of their name: `k8s` for k8s.yml.
     trees: dict[str, Map]
+    # The validated form of each of those trees that has a model and no mistake.
     sections: dict[str, Section]
+    # The content of ~/.dagship.yml or ~/.dp.yml.
     global_tree: Map
     # By stem, the files that were merged into `trees`, base's first.
     unmerged: dict[str, list[Map]]
 
     def section(self, stem: str, kind: type[S]) -> S:
-        found = self.sections.get(stem)
-        return found if isinstance(found, kind) else kind.model_construct()
+        """The settings of one file, or their defaults if it is missing or has a mistake."""
+        section = self.sections.get(stem)
+        return section if isinstance(section, kind) else kind.model_construct()
 
     @cached_property
     def dbt(self) -> Dbt:
@@ -88,7 +94,10 @@ class Settings:
 
     @cached_property
     def airbyte(self) -> Airbyte | None:
-        return self.section("airbyte", Airbyte) if self.section("ingestion", Ingestion).enable else None
+        """None while ingestion is switched off."""
+        if not self.section("ingestion", Ingestion).enable:
+            return None
+        return self.section("airbyte", Airbyte)
 
     @property
     def is_local(self) -> bool:
@@ -102,7 +111,9 @@ class Settings:
     @property
     def runs_from_image(self) -> bool:
         """Whether the engine's tasks run an image. If not, they run on Airflow's worker."""
-        return self.execution.type == "k8s" or (self.execution.type is None and self.image.repository is not None)
+        if self.execution.type is None:
+            return self.image.repository is not None
+        return self.execution.type == "k8s"
 
     @property
     def worker_has_project(self) -> bool:
@@ -139,10 +150,13 @@ class Settings:
         """The variables that a task gets from config."""
         datahub = self.section("datahub", Datahub)
         envs = {name: str(value) for name, value in datahub.datahub_env_vars.items()}
-        server = datahub.sink and datahub.sink.config.get("server")
+        server = datahub.sink.config.get("server") if datahub.sink else None
         if isinstance(server, str) and "{" not in server:
             envs.setdefault("DATAHUB_GMS_URL", server)
-        return envs | self.k8s.envs | ({} if self.runs_from_image else self.section("bash", Bash).envs)
+        envs |= self.k8s.envs
+        if not self.runs_from_image:
+            envs |= self.section("bash", Bash).envs
+        return envs
 
     def where(self, stem: str, *path: str | int) -> Where:
         if stem in self.trees:
@@ -165,12 +179,7 @@ def load(root: Path, env: str, problems: list[Problem]) -> Settings:
     _require_environment(root, env)
     unmerged = layers.read(root, env, problems)
     trees = {stem: layers.stack(SECTIONS.get(stem, layers.AdapterFile), each) for stem, each in unmerged.items()}
-    problems += inventory.misplaced(root, env, _STEMS)
-    # While dbt.yml cannot be read, nobody knows which adapter's file is in use.
-    if not any(problem.where and problem.where.path.name.startswith("dbt.") for problem in problems):
-        adapter = trees["dbt"].get("target_type") if "dbt" in trees else None
-        problems += inventory.unknown(root, unmerged, adapter, _STEMS)
-    problems += inventory.for_another_project(root, trees)
+    _check_inventory(root, env, unmerged, trees, problems)
     sections = {}
     for stem, tree in trees.items():
         if tree and stem in SECTIONS:
@@ -185,44 +194,66 @@ def load(root: Path, env: str, problems: list[Problem]) -> Settings:
             sections["k8s"] = Kubernetes.read(pod_tree)
             if "k8s" in trees:
                 trees["k8s"] = pod_tree
-    global_tree = Map(Where(root))
-    with collect(problems):
-        if path := yaml_file.find(Path.home(), ".dagship") or yaml_file.find(Path.home(), ".dp"):
-            tree = yaml_file.load(path)
-            GlobalFile.read(tree)
-            global_tree = tree
-    settings = Settings(root, env, trees, sections, global_tree, unmerged)
+    settings = Settings(
+        root=root, env=env, trees=trees, sections=sections, global_tree=_global_tree(root, problems), unmerged=unmerged
+    )
     if not problems:
         problems.extend(_across_files(settings))
         problems.extend(_lost_values(settings))
     return settings
 
 
+def _check_inventory(
+    root: Path, env: str, unmerged: dict[str, list[Map]], trees: dict[str, Map], problems: list[Problem]
+) -> None:
+    """Note each file in config/ that would have no effect."""
+    problems += inventory.misplaced(root, env, _STEMS)
+    # While dbt.yml cannot be read, nobody knows which adapter's file is in use.
+    if not any(problem.where and problem.where.path.name.startswith("dbt.") for problem in problems):
+        adapter = trees["dbt"].get("target_type") if "dbt" in trees else None
+        problems += inventory.unknown(root, unmerged, adapter, _STEMS)
+    problems += inventory.for_another_project(root, trees)
+
+
+def _global_tree(root: Path, problems: list[Problem]) -> Map:
+    """The file in the user's home folder. It counts as empty if it is missing or has a mistake."""
+    with collect(problems):
+        if path := yaml_file.find(Path.home(), ".dagship") or yaml_file.find(Path.home(), ".dp"):
+            tree = yaml_file.load(path)
+            GlobalFile.read(tree)
+            return tree
+    return Map(Where(root))
+
+
 def _under_operator_args(k8s: Map, cosmos_files: list[Map]) -> Map:
     arguments = branch(layers.stack(Cosmos, cosmos_files, "pass on"), "operator_args")
-    dbt_arguments = CosmosArguments.model_fields.keys() - Kubernetes.model_fields.keys()
-    return Kubernetes.overlay(k8s, arguments.without(*dbt_arguments))
+    return Kubernetes.overlay(k8s, arguments.without(*COSMOS_DBT_KEYS))
 
 
 def _require_environment(root: Path, env: str) -> None:
     known = {layers.BASE, layers.LOCAL} | layers.environments(root)
-    if env not in known and (path := yaml_file.find(root, "profiles")):
-        for profile in yaml_file.load(path).values():
-            if isinstance(profile, Map) and isinstance(profile.get("outputs"), Map):
-                known.update(name for name in profile["outputs"] if name.isidentifier())
+    if env not in known:
+        known |= _dbt_targets(root)
     if env not in known:
         fix = nearest(env, known) or f"The environments are {', '.join(sorted(known))}."
         raise BadInput(f'unknown environment "{env}"', Where(root / "config", 0), fix)
 
 
+def _dbt_targets(root: Path) -> set[str]:
+    """The targets of the project's own profiles.yml. Each is an environment, even without a folder in config/."""
+    targets: set[str] = set()
+    if path := yaml_file.find(root, "profiles"):
+        for profile in yaml_file.load(path).values():
+            if isinstance(profile, Map) and isinstance(profile.get("outputs"), Map):
+                targets.update(name for name in profile["outputs"] if name.isidentifier())
+    return targets
+
+
 def _across_files(settings: Settings) -> list[Problem]:
     problems = []
     if settings.airbyte is not None and "airbyte" not in settings.trees:
-        problems.append(
-            Problem(
-                "ingestion is enabled, but there is no airbyte.yml", settings.where("ingestion", "enable"), "Add it."
-            )
-        )
+        where = settings.where("ingestion", "enable")
+        problems.append(Problem("ingestion is enabled, but there is no airbyte.yml", where, "Add it."))
     if settings.execution.type == "k8s" and not settings.image.repository:
         problems.append(Problem("k8s needs an image", settings.where("execution_env", "type"), "Set image.repository."))
     return problems
@@ -233,8 +264,11 @@ def _lost_values(settings: Settings) -> Iterator[Problem]:
     nothing = Map(Where(settings.root))
 
     def own(stem: str) -> Map:
+        """The environment's own file, without base's."""
         last = settings.unmerged.get(stem, [nothing])[-1]
-        return last if settings.env != layers.BASE and last.where.path.parent.name == settings.env else nothing
+        if settings.env != layers.BASE and last.where.path.parent.name == settings.env:
+            return last
+        return nothing
 
     arguments = branch(settings.trees.get("cosmos", nothing), "operator_args")
     # Each pair is what the environment sets, and what lies over that.

@@ -13,16 +13,15 @@ USE_A_LOOKUP = (
     " or give the pod a variable through `secrets` in k8s.yml."
 )
 _WHOLE_FILES = ("dbt", "dataform", "airflow", "execution_env", "k8s", "bash", "cosmos")
-# The rest of these files is used in memory only.
+# Of these files only the listed keys are shipped. The others are used in memory.
 _PARTS = {"airbyte": {"tasks", "connections"}, "datahub": {"datahub_env_vars"}}
 
 
 def in_settings(settings: Settings) -> list[Problem]:
-    return [
-        problem
-        for tree in _shipped(settings)
-        for problem in typed_secrets.tree_problems(tree, "the DAG or the image", USE_A_LOOKUP)
-    ]
+    problems = []
+    for tree in _shipped(settings):
+        problems += typed_secrets.tree_problems(tree, "the DAG or the image", USE_A_LOOKUP)
+    return problems
 
 
 def _shipped(settings: Settings) -> Iterator[Map]:
@@ -31,7 +30,8 @@ def _shipped(settings: Settings) -> Iterator[Map]:
             yield tree
         elif stem in _PARTS:
             yield tree.only(tree.keys() & _PARTS[stem])
-    if "DATAHUB_GMS_URL" in settings.task_envs and (sink := settings.section("datahub", Datahub).sink):
+    sink = settings.section("datahub", Datahub).sink
+    if "DATAHUB_GMS_URL" in settings.task_envs and sink:
         # Tasks are told the sink's server.
         yield Map.of({"server": sink.config.get("server")}, settings.where("datahub", "sink", "config", "server"))
     if settings.is_local:

@@ -21,6 +21,8 @@ class Bare(str):
 
 
 class Map(dict[str, Any]):
+    """A YAML mapping. `where` is its own position, and `at` holds the position of each key."""
+
     __slots__ = ("at", "where")
 
     def __init__(self, where: Where) -> None:
@@ -33,7 +35,7 @@ class Map(dict[str, Any]):
 
     @classmethod
     def of(cls, values: Mapping[str, Any], where: Where) -> "Map":
-        """Values that have only one position among them."""
+        """A mapping in which every key has the same position."""
         made = cls(where)
         made.update(values)
         made.at = dict.fromkeys(values, where)
@@ -42,7 +44,8 @@ class Map(dict[str, Any]):
     def only(self, keys: Iterable[str]) -> "Map":
         kept = Map(self.where)
         for key in keys:
-            kept[key], kept.at[key] = self[key], self.at[key]
+            kept[key] = self[key]
+            kept.at[key] = self.at[key]
         return kept
 
     def without(self, *keys: str) -> "Map":
@@ -50,6 +53,8 @@ class Map(dict[str, Any]):
 
 
 class Seq(list[Any]):
+    """A YAML list. `where` is its own position, and `at` holds the position of each item."""
+
     __slots__ = ("at", "where")
 
     def __init__(self, where: Where) -> None:
@@ -63,7 +68,8 @@ def free(value: Any) -> Any:
     A bare scalar is a number only if that loses nothing, so `1.10` and `007` stay text.
     """
     if isinstance(value, Bare):
-        if (word := value.lower()) in YES or word in NO:
+        word = value.lower()
+        if word in YES or word in NO:
             return word in YES
         if match := _NUMBER.fullmatch(value):
             number = float(value) if match[2] else int(value)
@@ -82,16 +88,19 @@ def locate(tree: Map, path: Sequence[str | int]) -> Where:
     node: Any = tree
     where = tree.where
     for step in path:
-        steps: Any = node if isinstance(node, Map) else range(len(node)) if isinstance(node, Seq) else ()
-        if step in steps:
-            node, where = node[step], node.at[step]
+        has_key = isinstance(node, Map) and step in node
+        has_index = isinstance(node, Seq) and step in range(len(node))
+        if has_key or has_index:
+            where = node.at[step]
+            node = node[step]
     return where
 
 
 def leaves(value: Any, *path: str | int) -> Iterator[tuple[tuple[str | int, ...], Any]]:
     """Every scalar and empty collection, with its path."""
     if value and isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        children = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in children:
             yield from leaves(item, *path, key)
     else:
         yield path, value
@@ -114,7 +123,8 @@ def merge(lower: Map, upper: Map, nulls: Nulls = "remove") -> Map:
             merged.pop(key, None)
         elif isinstance(value, Map):
             below = lower.get(key)
-            below = below if isinstance(below, Map) else Map(value.where)
+            if not isinstance(below, Map):
+                below = Map(value.where)
             merged.put(key, merge(below, value, nulls), upper.at[key])
         else:
             merged.put(key, value, upper.at[key])

@@ -13,6 +13,7 @@ from dagship.secrets import forms
 from dagship.secrets.names import Suspicion, suspicion
 from dagship.secrets.quoting import Unquoted
 
+# The keys and list indexes that lead to a value.
 Steps = tuple[str | int, ...]
 
 # A comment with these words vouches for its line.
@@ -47,11 +48,13 @@ def judged(value: Any, *, is_profile: bool = False) -> Iterator[tuple[Steps, str
     floor = Suspicion.IF_RANDOM if is_profile else Suspicion.NONE
 
     def visit(item: Any, path: Steps, level: Suspicion, inherited: Suspicion) -> Iterator[tuple[Steps, str, Suspicion]]:
+        """`level` is for `item` itself. `inherited` is for a name inside it that says nothing of its own."""
         if isinstance(item, str) or (type(item) is int and level == Suspicion.CERTAIN):
             yield path, str(item), level
         elif isinstance(item, list | tuple):
             for index, each in enumerate(item):
                 yield from visit(each, (*path, index), level, inherited)
+        # A mapping with `deploy_type` is an entry of `secrets` in k8s.yml, which only names a Secret.
         elif isinstance(item, Mapping) and "deploy_type" not in item:
             for key, each in item.items():
                 if key in _ONLY_NAMES or (key == "secret" and path[:1] == ("attach",)):
@@ -62,19 +65,23 @@ def judged(value: Any, *, is_profile: bool = False) -> Iterator[tuple[Steps, str
                 if is_profile and own == Suspicion.UNLESS_PLAIN:
                     # No field of a profile names a column.
                     own = Suspicion.CERTAIN
-                is_login = suspicion(name) == Suspicion.CERTAIN or (is_profile and key in _LOGIN_BLOCKS)
-                below = Suspicion.CERTAIN if is_login else inherited if is_profile else floor
+                if suspicion(name) == Suspicion.CERTAIN or (is_profile and key in _LOGIN_BLOCKS):
+                    below = Suspicion.CERTAIN
+                elif is_profile:
+                    below = inherited
+                else:
+                    below = floor
                 yield from visit(each, (*path, key), own, below)
 
     return visit(value, (), floor, floor)
 
 
 def in_values(value: Any, *, is_profile: bool = False) -> list[TypedOut]:
-    return [
-        TypedOut(path, text, spans)
-        for path, text, level in judged(value, is_profile=is_profile)
-        if (spans := forms.in_value(text, level, has_shell=not is_profile))
-    ]
+    credentials = []
+    for path, text, level in judged(value, is_profile=is_profile):
+        if spans := forms.in_value(text, level, has_shell=not is_profile):
+            credentials.append(TypedOut(path, text, spans))
+    return credentials
 
 
 def in_tree(tree: Map, *, is_profile: bool = False) -> list[TypedOut]:
@@ -138,7 +145,8 @@ def text_problems(path: Path, data: bytes, place: str, fix: str) -> list[Problem
         spans = forms.in_code(text)
     problems = []
     for start, end in spans:
-        if not is_waived(where := Where(path, text.count("\n", 0, start) + 1)):
+        where = Where(path, text.count("\n", 0, start) + 1)
+        if not is_waived(where):
             secrets.remember(text[start:end])
             problems.append(problem(None, where, place, fix))
     return problems
@@ -149,10 +157,14 @@ def source_problems(root: Path, sources: Mapping[str, bytes], with_vars: Iterabl
     place = "the compiled project"
     problems = []
     for name in with_vars:
-        if (path := root / name).is_file():
-            tree = Map.of(files.read_json(path), Where(path)) if path.suffix == ".json" else yaml_file.load(path)
-            problems += tree_problems(tree.only(tree.keys() & {"vars"}), place, fix)
-    named = {each.where for each in problems}
+        path = root / name
+        if not path.is_file():
+            continue
+        tree = Map.of(files.read_json(path), Where(path)) if path.suffix == ".json" else yaml_file.load(path)
+        problems += tree_problems(tree.only(tree.keys() & {"vars"}), place, fix)
+    already_reported = {each.where for each in problems}
     for name, data in sources.items():
-        problems += [each for each in text_problems(root / name, data, place, fix) if each.where not in named]
+        problems += [
+            each for each in text_problems(root / name, data, place, fix) if each.where not in already_reported
+        ]
     return problems

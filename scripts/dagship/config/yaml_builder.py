@@ -1,7 +1,7 @@
 """A tree with positions, from YAML's parser events, within limits."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from yaml import events
@@ -21,15 +21,30 @@ def needs_quotes(where: Where) -> BadInput:
     return BadInput("YAML reads a value that starts with { as a mapping", where, 'Put it in quotes: "{{ ... }}".')
 
 
+class _Anchored(NamedTuple):
+    """A value with an anchor, and what each alias of it counts towards the limits."""
+
+    value: Any
+    values: int
+    size: int
+    depth: int
+
+
 class _Open:
     """A collection whose end has not been read yet."""
 
-    __slots__ = ("anchor", "depth", "key", "key_where", "merges", "size", "value", "values")
+    __slots__ = ("anchor", "depth", "key", "key_where", "merges", "size_before", "value", "values_before")
 
-    def __init__(self, value: Map | Seq, anchor: str | None, values: int, size: int) -> None:
-        self.value, self.anchor, self.values, self.size = value, anchor, values, size
+    def __init__(self, value: Map | Seq, anchor: str | None, values_before: int, size_before: int) -> None:
+        self.value = value
+        self.anchor = anchor
+        # The builder's totals when the collection began.
+        self.values_before = values_before
+        self.size_before = size_before
+        # In a mapping, the key whose value comes next.
         self.key: str | None = None
         self.key_where = value.where
+        # The values of `<<`. They are merged in at the end, because the mapping's own keys win.
         self.merges: list[Any] = []
         self.depth = 1
 
@@ -41,7 +56,8 @@ class Builder:
         self.path = path
         self.documents = Seq(Where(path))
         self.stack = [_Open(self.documents, None, 0, 0)]
-        self.anchors: dict[str, tuple[Any, int, int, int]] = {}
+        self.anchors: dict[str, _Anchored] = {}
+        # The number of values and of characters so far, with every alias counted as what it stands for.
         self.values = 0
         self.size = 0
 
@@ -53,7 +69,7 @@ class Builder:
             if kind is events.ScalarEvent:
                 self._scalar(event, where)
             elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
-                self._limit(where, 1, 0, 1)
+                self._count(where, 1, 0, 1)
                 value = Map(where) if kind is events.MappingStartEvent else Seq(where)
                 self.stack.append(_Open(value, event.anchor, self.values - 1, self.size))
             elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
@@ -68,12 +84,13 @@ class Builder:
             raise BadInput(f"unknown YAML tag {event.tag}", where, "Put the text in quotes.")
         if not event.style and event.tag != _TAG + "str":
             value = None if text in _NULLS else Bare(text)
-        self._limit(where, 1, len(text), 0)
+        self._count(where, 1, len(text), 0)
         if event.anchor:
-            self.anchors[event.anchor] = (value, 1, len(text), 0)
+            self.anchors[event.anchor] = _Anchored(value, values=1, size=len(text), depth=0)
         top = self.stack[-1]
         if top.key is None and type(top.value) is Map:
-            top.key, top.key_where = text, where
+            top.key = text
+            top.key_where = where
         else:
             self._add(value, where)
 
@@ -81,11 +98,15 @@ class Builder:
         if name not in self.anchors:
             raise BadInput(f'no anchor "{name}" is defined above', where, "Put text that starts with * in quotes.")
         value, values, size, depth = self.anchors[name]
-        self._limit(where, values, size, depth)
+        self._count(where, values, size, depth)
         self.stack[-1].depth = max(self.stack[-1].depth, depth + 1)
         self._add(value, where)
 
-    def _limit(self, where: Where, values: int, size: int, depth: int) -> None:
+    def _count(self, where: Where, values: int, size: int, depth: int) -> None:
+        """Add to the totals, and refuse the file if it passes a limit.
+
+        This runs for every YAML value, so its callers pass no keywords, which are slower.
+        """
         self.values += values
         self.size += size
         if self.values > MAX_VALUES or self.size > MAX_EXPANDED_BYTES:
@@ -104,22 +125,26 @@ class Builder:
                 if key not in value:
                     value.put(key, other[key], other.at[key])
         if done.anchor:
-            self.anchors[done.anchor] = (value, self.values - done.values, self.size - done.size, done.depth)
+            self.anchors[done.anchor] = _Anchored(
+                value, values=self.values - done.values_before, size=self.size - done.size_before, depth=done.depth
+            )
         self.stack[-1].depth = max(self.stack[-1].depth, done.depth + 1)
         self._add(value, value.where)
 
     def _add(self, value: Any, where: Where) -> None:
         top = self.stack[-1]
-        parent, key = top.value, top.key
+        parent = top.value
         if isinstance(parent, Seq):
             parent.append(value)
             parent.at.append(where)
             return
+        key = top.key
         top.key = None
         if key is None:
             if not isinstance(value, str):
                 raise needs_quotes(where)
-            top.key, top.key_where = str(value), where
+            top.key = str(value)
+            top.key_where = where
         elif key == "<<":
             top.merges += value if isinstance(value, Seq) else [value]
         elif key in parent:
@@ -131,14 +156,14 @@ class Builder:
             parent.at[key] = top.key_where
 
     def _only_document(self) -> Map:
-        found = [
-            (value, where) for value, where in zip(self.documents, self.documents.at, strict=True) if value is not None
-        ]
-        if len(found) > 1:
-            raise BadInput("the file holds more than one YAML document", found[1][1], "Remove the --- between them.")
-        if not found:
+        filled = [index for index, document in enumerate(self.documents) if document is not None]
+        if not filled:
             return Map(Where(self.path))
-        value, where = found[0]
+        if len(filled) > 1:
+            second = self.documents.at[filled[1]]
+            raise BadInput("the file holds more than one YAML document", second, "Remove the --- between them.")
+        value = self.documents[filled[0]]
+        where = self.documents.at[filled[0]]
         if not isinstance(value, Map):
             raise BadInput("the file must hold `key: value` pairs", where, "Each colon needs a plain space after it.")
         return value

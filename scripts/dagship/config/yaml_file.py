@@ -13,7 +13,7 @@ from dagship.errors import BadInput, Problem, Where
 
 SUFFIXES = (".yml", ".yaml")
 
-# Not valid YAML, but how people type a schedule: `schedule: @daily`, `schedule: */5 * * * *`.
+# People type `schedule: @daily` and `schedule: */5 * * * *`, which is not valid YAML. `load` adds the quotes.
 _BARE_SCHEDULE = re.compile(r"(?P<key>[\s-]*\w+ *: +)(?P<value>@\w+|\*[\d/]*( +[^\s#']+){4,6})(?P<rest>\s*(#.*)?)")
 _MOST_BARE_SCHEDULES = 200
 _MOST_SUSPECTS = 20
@@ -21,10 +21,11 @@ _MOST_SUSPECTS = 20
 
 def find(folder: Path, stem: str) -> Path | None:
     """The file `<stem>.yml` or `<stem>.yaml`."""
-    found = [path for suffix in SUFFIXES if (path := folder / (stem + suffix)).is_file()]
-    if len(found) > 1:
-        raise both_suffixes(found[1])
-    return found[0] if found else None
+    candidates = [folder / (stem + suffix) for suffix in SUFFIXES]
+    existing = [path for path in candidates if path.is_file()]
+    if len(existing) > 1:
+        raise both_suffixes(existing[1])
+    return existing[0] if existing else None
 
 
 def both_suffixes(path: Path) -> BadInput:
@@ -42,7 +43,8 @@ def load(path: Path) -> Map:
         except yaml.MarkedYAMLError as error:
             lines = text.split("\n")
             index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-            if not (match := _BARE_SCHEDULE.fullmatch(lines[index])):
+            match = _BARE_SCHEDULE.fullmatch(lines[index])
+            if not match:
                 raise _explain(error, Where(path, index + 1), lines) from None
             lines[index] = "{key}'{value}'{rest}".format(**match.groupdict())
             text = "\n".join(lines)
@@ -62,25 +64,30 @@ def try_load(path: Path, problems: list[Problem]) -> Map | None:
 
 def _explain(error: yaml.MarkedYAMLError, where: Where, lines: list[str]) -> BadInput:
     line = lines[where.line - 1]
-    if "\t" in line[: len(line) - len(line.lstrip())]:
+    indentation = line.removesuffix(line.lstrip())
+    if "\t" in indentation:
         return BadInput("a tab is used for indentation", where, "Indent with spaces.")
     if number := _line_of_no_break_space(where, lines):
         at = Where(where.path, number)
         return BadInput("a no-break space stands where YAML needs a space", at, "Type a plain space.")
     if re.search(r"[:-] +\{[{%]", line):
         return needs_quotes(where)
+    # The parser misses a closing quote, bracket or colon only later, so the line to show is where it began to look.
     opened = error.context_mark
     if opened and re.search("quoted|flow|simple key", error.context or ""):
         where = Where(where.path, opened.line + 1)
-    return BadInput(
-        f"not valid YAML: {error.problem}" + (f" {error.context}" if error.context else ""),
-        where,
-        "Check the indentation, and put text that holds : # @ * or brackets in quotes.",
-    )
+    message = f"not valid YAML: {error.problem}"
+    if error.context:
+        message += f" {error.context}"
+    return BadInput(message, where, "Check the indentation, and put text that holds : # @ * or brackets in quotes.")
 
 
 def _line_of_no_break_space(where: Where, lines: list[str]) -> int | None:
-    """The parser reads on past such a space and fails later. One inside text is harmless, so each is tried."""
+    """The line of the no-break space that caused the error at `where`, if one did.
+
+    The parser reads on past such a space and fails later. One inside text is harmless, so the lines that have one are
+    mended from the error upward, until the error goes away.
+    """
     suspects = [index for index, line in enumerate(lines[: where.line]) if "\xa0" in line]
     mended = list(lines)
     for index in suspects[::-1][:_MOST_SUSPECTS]:

@@ -11,6 +11,7 @@ MASK = "*****"
 # Masking a shorter value would blot out ordinary words and numbers.
 _SHORTEST_WORD = 8
 _SHORTEST = 6
+# The values that `mask` hides.
 _known: set[str] = set()
 
 
@@ -26,15 +27,19 @@ def remember(value: str) -> str:
         for text in (part, unquote(part), part.replace("\\n", "\n")):
             _known.update(line for line in map(str.strip, text.splitlines()) if _can_be_masked(line))
     if _can_be_masked(value):
+        # A header or a Kubernetes Secret may hold the value in base64.
         _known.add(base64.b64encode(value.encode(errors="surrogateescape")).decode().rstrip("="))
     return value
 
 
 def _can_be_masked(text: str) -> bool:
-    return len(text) >= (_SHORTEST_WORD if text.isalpha() or text.isdigit() else _SHORTEST)
+    if text.isalpha() or text.isdigit():
+        return len(text) >= _SHORTEST_WORD
+    return len(text) >= _SHORTEST
 
 
 def remember_environment() -> None:
+    """Remember the value of each secret variable, unless it is only the path of a file or folder."""
     forms.exported.clear()
     for name, value in os.environ.items():
         if is_secret(name, value) and not os.path.exists(value):
@@ -63,8 +68,9 @@ def harmless_environment() -> dict[str, str]:
 
 
 def mask(text: str) -> str:
-    """Call it before the text is shortened: half a secret is not recognised."""
+    """Hide every remembered secret. Call it before the text is shortened: half a secret is not recognised."""
     suspects = [secret for secret in _known if encodings.unchanging_part(secret) in text]
+    # The longest go first, because one secret may be a part of another.
     for secret in sorted(suspects, key=len, reverse=True):
         text = encodings.pattern(secret).sub(MASK, text)
     if "..." in text:

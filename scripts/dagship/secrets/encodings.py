@@ -12,23 +12,27 @@ _BACKSLASHES = r"(?i:\\|%(?:25)*5c){1,32}"
 
 
 def _spellings(char: str) -> str:
-    """JSON, repr, SQL and Markdown put backslashes before a character, and every further layer adds more."""
+    """A pattern for each way to write one character.
+
+    JSON, repr, SQL and Markdown put backslashes before a character, and every further layer adds more.
+    """
     if char.isspace():
         return _WHITESPACE
     if char == "\\":
         return _BACKSLASHES
     code = ord(char)
-    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    utf16_units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     utf8 = char.encode(errors="surrogateescape")
-    entities = [f"#0*{code}", f"#x0*{code:x}", codepoint2name.get(code, "apos" if char == "'" else f"#{code}")]
-    forms = [
-        "".join(f"{_ESCAPE}u{unit}" for unit in units),
-        f"{_ESCAPE}(?:x{code:02x}|U{code:08x})",
-        "".join(f"{_ESCAPE}x{byte:02x}" for byte in utf8),
-        "(?:%(?:25)*5c)*" + "".join(f"%(?:25)*{byte:02x}" for byte in utf8),
-        f"{_ESCAPE}?&(?:amp;)*(?:{'|'.join(entities)});",
-        f"{_ESCAPE}?{re.escape(char)}",
-    ]
+    entity_name = "apos" if char == "'" else codepoint2name.get(code, f"#{code}")
+    entities = [f"#0*{code}", f"#x0*{code:x}", entity_name]
+
+    as_json = "".join(f"{_ESCAPE}u{unit}" for unit in utf16_units)
+    as_python_text = f"{_ESCAPE}(?:x{code:02x}|U{code:08x})"
+    as_python_bytes = "".join(f"{_ESCAPE}x{byte:02x}" for byte in utf8)
+    as_url = "(?:%(?:25)*5c)*" + "".join(f"%(?:25)*{byte:02x}" for byte in utf8)
+    as_html = f"{_ESCAPE}?&(?:amp;)*(?:{'|'.join(entities)});"
+    as_itself = f"{_ESCAPE}?{re.escape(char)}"
+    forms = [as_json, as_python_text, as_python_bytes, as_url, as_html, as_itself]
     if char == "'":
         # A shell closes its quotes around a quote.
         forms.insert(0, r"""'\\*"'\\*"'|'\\+''""")
@@ -39,7 +43,7 @@ def _spellings(char: str) -> str:
 
 @cache
 def pattern(secret: str) -> re.Pattern[str]:
-    # A run of one of these is matched as a whole, so it is listed once.
+    # The pattern of a space, a backslash or a quote matches a whole run of them, so each run is cut to one.
     shortened = re.sub(r"""([\\'"`])\1+""", r"\1", " ".join(secret.split()))
     return re.compile("".join(char if char.isascii() and char.isalnum() else _spellings(char) for char in shortened))
 

@@ -15,8 +15,9 @@ _LOOKUP = re.compile(
     re.DOTALL,
 )
 _SHELL_LOOKUP = re.compile(r"\$\{[^{}]{1,200}\}|\$\([^()]{1,200}\)|(?<!\w)\$[A-Z_][A-Z0-9_]*\b")
-# Takes the place of each character of a lookup, so that positions stay as they are.
+# This takes the place of each character of a lookup, so that positions stay as they are.
 _BLANK = "\0"
+# A lookup with a typed default, such as `env_var("X", "default")` or `os.getenv("X") or "default"`.
 _DEFAULT = re.compile(
     r"""(?:env_var|var|\.get|getenv)\(\s*["'](?P<name>[^"']+)["']\s*"""
     r"""(?:,\s*(?:default\s*=\s*)?|\)\s*(?:or\s*|\|\s*default\(\s*))(?P<quote>["'])(?P<secret>.*?)(?P=quote)"""
@@ -50,9 +51,19 @@ _PGPASS_LINE = re.compile(r"""[\w.*-]:(?:\d{2,5}|\*):[\w*-]+:[\w*.-]+:(?P<secret
 _LOGIN_PAIR = re.compile(
     r"""(?:\bauth ?= ?|BasicAuth|DigestAuth)\([^,()]{1,200}, ?["'](?P<secret>[^"']{1,200})["']\)"""
 )
+# In each of these, the group `secret` is the credential.
 _FIXED_FORMS = (
-    *(URL_PASSWORD, _URL_TOKEN, PRIVATE_KEY, _ISSUED_TOKEN, _CHAT_WEBHOOK, _HEADER),
-    *(_CURL_LOGIN, *_CLIENT_LOGINS, _ORACLE_LOGIN, _PGPASS_LINE, _LOGIN_PAIR),
+    URL_PASSWORD,
+    _URL_TOKEN,
+    PRIVATE_KEY,
+    _ISSUED_TOKEN,
+    _CHAT_WEBHOOK,
+    _HEADER,
+    _CURL_LOGIN,
+    *_CLIENT_LOGINS,
+    _ORACLE_LOGIN,
+    _PGPASS_LINE,
+    _LOGIN_PAIR,
 )
 # The values of the credentials that this process was given. They are credentials wherever they stand.
 exported: set[str] = set()
@@ -67,15 +78,18 @@ _CLUES = """pass pw secret token credential authorization :// curl sig= key= api
     accountkey account_key private ghp_ gho_ ghu_ ghs_ ghr_ github_pat glpat- gldt- xox dapi aiza ya29. gocspx- k_live_
     eyj mysql mariadb sqlcmd bcp isql mongo login beeline redis-cli sqlplus sqlldr expdp impdp auth""".split()
 
+# A value that stands where a credential would, and plainly is none.
 _PLACEHOLDER = re.compile(
     r"true|false|yes|no|on|off|none|null|unset|not[ _-]?(set|used|needed)|n/a|dummy|unused|placeholder|change_?me|todo"
     r"|unknown|missing|undefined|empty|dagship_stand_in|x+|\W*|<[^<>]*>|%\(?\w*\)?s|your[_-][a-z_-]+",
     re.IGNORECASE,
 )
+# A value that says where a credential is kept: a file's path, or a name in a secret store.
 _ADDRESS = re.compile(
     r"(?:~|\.{1,2})?(?:/[\w.-]+){2,}/?|[\w./-]+\.(?:json|pem|p8|p12|key|crt|txt|csv|ya?ml)"
     r"|projects/[\w-]+/(?:secrets|locations)/[\w/-]+|arn:aws:[\w:/+=.@-]+|(?:gs|s3|sm|op|vault)://[\w./-]+"
 )
+# A value that reads as a number, a date, names of columns or a path.
 _PLAIN = re.compile(
     r"[\d.:-]{1,10}|(?:(?:[^\W\d_]{1,4}\d{1,3}|[^\W\d_]+|\d{1,4})(?:[\s,.|()/_]+|$)|_)++|[\w=*-]*/[\w./=*-]*"
 )
@@ -83,6 +97,7 @@ _EXAMPLE_WORDS = ("password", "pass", "pwd", "secret", "token")
 
 
 def looks_random(text: str) -> bool:
+    """Whether the text has a long run of letters and digits with scattered digits, or about half in capitals."""
     for run in re.findall("[A-Za-z0-9+]{16,}", text):
         capitals = sum(map(str.isupper, run)) / len(run)
         if len(re.findall(r"\d+", run)) > 1 or 0.3 < capitals < 0.7:
@@ -110,25 +125,33 @@ def _without_lookups(text: str, *, has_shell: bool) -> str:
 
 def _clues_in(text: str) -> list[str]:
     lower = text.lower()
-    return [clue for clue in _CLUES if clue in lower] + [value.lower() for value in exported if value in text]
+    clues = [clue for clue in _CLUES if clue in lower]
+    return clues + [value.lower() for value in exported if value in text]
 
 
 def _is_unlike_code(name: str, value: str, *, is_quoted: bool) -> bool:
     """Code compares columns and passes variables under the same names, so only a value that is neither counts."""
-    if re.search(r"\s|^0x|^\{\w*\}$" if is_quoted else r"[.(\[{]|^0x", value):
+    # In quotes, code has prose and format fields. Without them it has attributes, calls and indexes.
+    code_pattern = r"\s|^0x|^\{\w*\}$" if is_quoted else r"[.(\[{]|^0x"
+    if re.search(code_pattern, value):
         return False
+    if looks_random(value):
+        return True
     if name.lower() in ("token", "secret"):
-        return looks_random(value)
-    is_mixed = re.search(r"\d", value) and re.search("[A-Za-z]", value)
-    return looks_random(value) or bool(is_mixed and len(value) >= 6 and (is_quoted or "_" not in value))
+        return False
+    is_mixed = bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
+    return is_mixed and len(value) >= 6 and (is_quoted or "_" not in value)
 
 
 def _pairs(text: str, *, is_code: bool) -> Iterator[Span]:
+    """The values of the pairs of name and value that hold a credential, or a lookup in the place of one."""
     reached = 0
     for match in _PAIR.finditer(text):
         if match.start() < reached:
             continue
-        name, sign, is_quoted = match["name"], match["sign"], bool(match["quote"])
+        name = match["name"]
+        sign = match["sign"]
+        is_quoted = bool(match["quote"])
         level = suspicion(name)
         is_option = name.startswith("--")
         if not level or (sign.isspace() and not (is_option or is_quoted)):
@@ -140,32 +163,39 @@ def _pairs(text: str, *, is_code: bool) -> Iterator[Span]:
         if not is_setting and not is_quoted:
             value = value.rstrip(",)}]")
         if level < Suspicion.CERTAIN:
-            is_found = is_setting and is_credential(value, Suspicion.IF_RANDOM)
+            is_slot = is_setting and is_credential(value, Suspicion.IF_RANDOM)
         elif _BLANK in value:
-            is_found = True
+            is_slot = True
         elif is_setting:
+            # `a.password=b.password` joins two tables.
             is_column = text[match.start() - 1 : match.start()] == "." and not is_quoted and "." in value
-            is_found = not is_column and not value.startswith("--") and is_credential(value, level)
+            is_slot = not is_column and not value.startswith("--") and is_credential(value, level)
         else:
-            is_found = _is_unlike_code(name, value, is_quoted=is_quoted) and is_credential(value, level)
-        if is_found:
+            is_slot = _is_unlike_code(name, value, is_quoted=is_quoted) and is_credential(value, level)
+        if is_slot:
             reached = start + len(value)
             yield start, reached
 
 
 def _slots(text: str, *, is_code: bool) -> list[Span]:
     """Each place where a credential stands, be it typed out or looked up."""
-    fixed = [match.span("secret") for form in _FIXED_FORMS for match in form.finditer(text)]
-    fixed += [match.span() for value in exported for match in re.finditer(re.escape(value), text)]
-    return fixed + list(_pairs(text, is_code=is_code))
+    slots = []
+    for form in _FIXED_FORMS:
+        for match in form.finditer(text):
+            slots.append(match.span("secret"))
+    for value in exported:
+        for match in re.finditer(re.escape(value), text):
+            slots.append(match.span())
+    slots += _pairs(text, is_code=is_code)
+    return slots
 
 
 def _defaults(text: str, level: Suspicion) -> Iterator[Span]:
     """The second argument of `env_var('PASSWORD', 'x')` is as typed out as any other."""
     for match in _DEFAULT.finditer(text):
-        own = suspicion(match["name"])
         default = match["secret"]
-        if is_credential(default, max(level, own if own == Suspicion.CERTAIN else Suspicion.NONE)):
+        has_credential_name = suspicion(match["name"]) == Suspicion.CERTAIN
+        if is_credential(default, Suspicion.CERTAIN if has_credential_name else level):
             yield match.span("secret")
         else:
             offset = match.start("secret")
@@ -173,6 +203,7 @@ def _defaults(text: str, level: Suspicion) -> Iterator[Span]:
 
 
 def _inside(text: str, *, is_code: bool) -> Iterator[Span]:
+    """The slots that hold a typed credential, and not a lookup, a format field or an example."""
     for start, end in _slots(text, is_code=is_code):
         part = text[start:end]
         is_format_field = is_code and re.search(r"\{.*\}|^\$", part)
@@ -181,7 +212,7 @@ def _inside(text: str, *, is_code: bool) -> Iterator[Span]:
 
 
 def _apart(spans: list[Span]) -> list[Span]:
-    """In order, with those that overlap joined."""
+    """The spans in order, with those that overlap joined."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start < joined[-1][1]:
@@ -198,21 +229,24 @@ def in_value(text: str, level: Suspicion = Suspicion.NONE, *, has_shell: bool = 
     literal = _without_lookups(text, has_shell=has_shell)
     if _BLANK not in literal and is_credential(text, level):
         return [(0, len(text))]
-    # A lookup does not excuse what is typed beside it.
-    words = re.finditer(r"[^\s\0]+", literal) if level == Suspicion.CERTAIN else ()
-    beside = [word.span() for word in words if looks_random(word[0])]
+    beside = []
+    if level == Suspicion.CERTAIN:
+        # A lookup does not excuse what is typed beside it.
+        beside = [word.span() for word in re.finditer(r"[^\s\0]+", literal) if looks_random(word[0])]
     return _apart([*beside, *_defaults(text, level), *_inside(literal, is_code=False)])
 
 
 def in_code(text: str) -> list[Span]:
     """The credentials that are typed out in SQL, Python or any other file whose structure is not known."""
-    if not (clues := _clues_in(text)):
+    clues = _clues_in(text)
+    if not clues:
         return []
     spans = [*_defaults(text, Suspicion.NONE), *(match.span("secret") for match in PRIVATE_KEY.finditer(text))]
     # All other forms fit on a line, and few lines need a closer look.
-    has_clue, offset = re.compile("|".join(map(re.escape, clues))).search, 0
+    any_clue = re.compile("|".join(map(re.escape, clues)))
+    offset = 0
     for line in text.split("\n"):
-        if has_clue(line.lower()):
+        if any_clue.search(line.lower()):
             literal = _without_lookups(line, has_shell=True)
             spans += [(offset + start, offset + end) for start, end in _inside(literal, is_code=True)]
         offset += len(line) + 1

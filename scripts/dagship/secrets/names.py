@@ -42,6 +42,7 @@ _HARMLESS = re.compile(
     rf"(?:^|_)(?:{_HARMLESS_ENDING}|pass_through\w*|pull_secrets?|(?:first|second|last|single|multi)_pass"
     r"|(?:page|request|idempotency|continuation|null|account)_token)$"
 )
+# These keys identify rows or objects, and open nothing.
 _KEY_OF_DATA = re.compile(
     "(?:^|_)"
     + _one_of(
@@ -82,7 +83,9 @@ def suspicion(name: str, otherwise: Suspicion = Suspicion.NONE) -> Suspicion:
         return Suspicion.CERTAIN
     if _DOUBTFUL.search(words):
         return max(Suspicion.UNLESS_PLAIN, otherwise)
-    return max(Suspicion.IF_RANDOM, otherwise) if _FAINT.search(words) else otherwise
+    if _FAINT.search(words):
+        return max(Suspicion.IF_RANDOM, otherwise)
+    return otherwise
 
 
 def is_secret_variable(name: str) -> bool:

@@ -1,7 +1,6 @@
 """Messages that quote a file or a program. What they quote may be malformed, so its credentials are not known."""
 
 import re
-from contextlib import suppress
 
 from dagship import files, secrets
 from dagship.errors import Problem, Where
@@ -26,10 +25,13 @@ def message(text: str) -> str:
 
 def masked(problem: Problem) -> Problem:
     text = problem.message
+    _, suspect = _parts(problem.where)
     # YAML takes a password that starts with ! or * for a tag or an alias, and the error names that.
-    if mistaken := re.match(r"[!*]([^\s,}\]]{1,200})", _parts(problem.where)[1]):
-        secrets.remember(mistaken[1])
-        longest_first = (re.escape(mistaken[1][:length]) for length in range(len(mistaken[1]), 0, -1))
+    if mistaken := re.match(r"[!*]([^\s,}\]]{1,200})", suspect):
+        password = mistaken[1]
+        secrets.remember(password)
+        # The parser may have read only the beginning of it.
+        longest_first = [re.escape(password[:length]) for length in range(len(password), 0, -1)]
         text = re.sub('(?<=[!"])(?:' + "|".join(longest_first) + r")(?!\w)", MASK, text)
     return Problem(message(text), problem.where, message(problem.fix))
 
@@ -38,16 +40,19 @@ def source_line(where: Where) -> str:
     """The line, cut off where a credential may begin."""
     safe, rest = _parts(where)
     safe = secrets.mask(safe)
-    return forms.replaced(safe, forms.in_value(safe), MASK) + (MASK if rest else "")
+    shown = forms.replaced(safe, forms.in_value(safe), MASK)
+    return shown + MASK if rest else shown
 
 
 def _parts(where: Where | None) -> tuple[str, str]:
     """A line up to the name of a credential, and what follows that."""
-    lines: list[str] = []
-    with suppress(OSError, UnicodeDecodeError):
-        if where and not isinstance(where, Unquoted):
-            lines = files.decode(where.path.read_bytes()).split("\n")
-    if not where or not 0 < where.line <= len(lines):
+    if where is None or isinstance(where, Unquoted):
+        return "", ""
+    try:
+        lines = files.decode(where.path.read_bytes()).split("\n")
+    except (OSError, UnicodeDecodeError):
+        return "", ""
+    if not 0 < where.line <= len(lines):
         return "", ""
     line = lines[where.line - 1].rstrip()
     if _continues_a_credential(lines[: where.line]):
@@ -65,7 +70,8 @@ def _continues_a_credential(lines: list[str]) -> bool:
     depth = len(lines[-1]) - len(lines[-1].lstrip())
     for line in reversed(lines[:-1]):
         indent = len(line) - len(line.lstrip())
-        if (key := re.match(r"""[\s-]*(?:name: *)?["']?([\w-]+)""", line)) and indent < depth:
+        key = re.match(r"""[\s-]*(?:name: *)?["']?([\w-]+)""", line)
+        if key and indent < depth:
             if suspicion(key[1]) == Suspicion.CERTAIN:
                 return True
             depth = indent
