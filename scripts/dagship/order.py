@@ -1,14 +1,20 @@
 """Ordering and reachability, without recursion, so that chains can be any length."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
 Edges = Mapping[str, Collection[str]]
 
 
 class Loop(Exception):
+    """The edges form a loop. In `chain`, each name is a parent of the next, and the last is the first again."""
+
     def __init__(self, chain: list[str]) -> None:
-        super().__init__(" -> ".join(chain if len(chain) <= 40 else [*chain[:20], "...", *chain[-20:]]))
+        shown = chain
+        if len(chain) > 40:
+            shown = [*chain[:20], "...", *chain[-20:]]
+        super().__init__(" -> ".join(shown))
         self.chain = chain
 
 
@@ -21,9 +27,11 @@ def invert(parents: Edges) -> dict[str, list[str]]:
 
 
 def parents_first(parents: Edges) -> list[str]:
+    """Order the names so that each comes after its parents, or raise `Loop`."""
     children = invert(parents)
     waiting = {name: len(above) for name, above in parents.items()}
     ordered = [name for name, number in waiting.items() if not number]
+    # The list is also the queue, so it grows while it is read.
     for name in ordered:
         for child in children[name]:
             waiting[child] -= 1
@@ -54,9 +62,12 @@ def between_owners(
     `extra` adds, for a node, tasks that come before it.
     """
     upstream: dict[str, set[str]] = {name: set() for name in owner.values()}
+    # For each node, this holds the tasks that its children must wait for.
     nearest: dict[str, set[str]] = {}
     for key in ordered:
-        above = set(extra.get(key, ()) if extra else ()).union(*(nearest[parent] for parent in parents[key]))
+        above = set(extra.get(key, ())) if extra else set()
+        for parent in parents[key]:
+            above |= nearest[parent]
         if (name := owner.get(key)) is not None:
             upstream[name] |= above - {name}
             above = {name}
@@ -65,28 +76,72 @@ def between_owners(
 
 
 def loops(parents: Edges) -> list[set[str]]:
-    """Each largest set of names that all depend on one another."""
-    import networkx
+    """Each largest set of names that all depend on one another. The same edges always give the same order.
 
-    graph = networkx.DiGraph((parent, name) for name, above in parents.items() for parent in above)
-    return [names for names in networkx.strongly_connected_components(graph) if len(names) > 1]
+    This is Kosaraju's algorithm. Take the name that a walk down the edges finishes last: all its ancestors are in a
+    loop with it. Set those aside, and the same holds for the last of the rest.
+    """
+    placed: set[str] = set()
+    groups = []
+    for start in reversed(_finishing_order(parents)):
+        if start in placed:
+            continue
+        placed.add(start)
+        group = [start]
+        for name in group:
+            for parent in parents.get(name, ()):
+                if parent not in placed:
+                    placed.add(parent)
+                    group.append(parent)
+        if len(group) > 1:
+            groups.append(set(group))
+    return groups[::-1]
+
+
+def _finishing_order(parents: Edges) -> list[str]:
+    """The names that have edges, in the order in which a depth-first walk from parents to children leaves them."""
+    children: dict[str, list[str]] = {}
+    for name, above in parents.items():
+        for parent in above:
+            children.setdefault(parent, []).append(name)
+            children.setdefault(name, [])
+    finished = []
+    seen = set()
+    for start in children:
+        if start in seen:
+            continue
+        seen.add(start)
+        # Each name on the path keeps an iterator, so the walk goes on with its next child when it comes back.
+        path = [(start, iter(children[start]))]
+        while path:
+            name, remaining = path[-1]
+            child = next(remaining, None)
+            if child is None:
+                finished.append(name)
+                path.pop()
+            elif child not in seen:
+                seen.add(child)
+                path.append((child, iter(children[child])))
+    return finished
 
 
 def all_loops(parents: Edges) -> list[list[str]]:
-    """One chain for each set of names that depend on one another."""
-    try:
+    """One chain for each set of names that depend on one another, and for each name that depends on itself."""
+    with suppress(Loop):
         parents_first(parents)
-    except Loop:
-        tangles = [*loops(parents), *({name} for name, above in parents.items() if name in above)]
-        return [
-            _chain({name: [other for other in parents[name] if other in names] for name in sorted(names)})
-            for names in tangles
-        ]
-    return []
+        return []
+    own_parents = [{name} for name, above in parents.items() if name in above]
+    chains = []
+    for group in loops(parents) + own_parents:
+        edges_within = {}
+        for name in sorted(group):
+            edges_within[name] = [parent for parent in parents[name] if parent in group]
+        chains.append(_chain(edges_within))
+    return chains
 
 
 def _chain(parents: Edges) -> list[str]:
-    """`parents` must hold a loop."""
+    """The names along one loop. `parents` must hold a loop."""
     try:
         TopologicalSorter(parents).prepare()
     except CycleError as error:
@@ -95,7 +150,7 @@ def _chain(parents: Edges) -> list[str]:
 
 
 class Descendants:
-    """Finds the first nodes that lie below all of several others, with one bit a node."""
+    """Finds the first nodes that lie below all of several others. A set of nodes is an integer, with a bit for each."""
 
     def __init__(self, ordered: list[str], children: Edges) -> None:
         # Counted from the end, a node's descendants all have lower bits than its own.
@@ -109,12 +164,14 @@ class Descendants:
             self._below[name] = below
 
     def first_below_all(self, names: Iterable[str]) -> list[str]:
-        common = -1
+        """The nodes that descend from all of `names`, without those that descend from another such node."""
+        common = -1  # Every bit is set.
         for name in names:
             common &= self._below[name]
-        found = []
+        firsts = []
         while common > 0:
-            index = common.bit_length() - 1
-            found.append(self._names[index])
-            common &= ~(self._below[found[-1]] | 1 << index)
-        return found
+            highest_bit = common.bit_length() - 1
+            first = self._names[highest_bit]
+            firsts.append(first)
+            common &= ~(self._below[first] | 1 << highest_bit)
+        return firsts
