@@ -12,16 +12,20 @@ from dagship.errors import BadInput, Where
 from dagship.graph.drafts import Draft
 from dagship.graph.model import Imported
 
+# dagship reads these keys itself, so they are no arguments of the operator.
 _OURS = {"operator", "dependencies", "task_id"}
 _TYPED = TaskFile.model_fields.keys() - _OURS - {"bash_command"}
 _CALLABLE = re.compile(r".*_(callable|callback|fn)|response_(check|filter)")
 
 
 def of(node: Draft) -> tuple[str, dict[str, Any]]:
-    data, own = node.data, node.own
-    if "operator" not in data and node.folder.implicit and "sql" in data:
-        data = node.folder.implicit(data)
-        own = (own | (data.keys() - node.data.keys())) & data.keys()
+    """The import path of the task's operator, and its arguments."""
+    data = node.data
+    own = node.own
+    if "operator" not in data and node.folder.sql_as_operator and "sql" in data:
+        data = node.folder.sql_as_operator(data)
+        added_keys = data.keys() - node.data.keys()
+        own = own | added_keys
     if not data.get("operator"):
         raise BadInput(
             '"operator" is missing', node.where, "Name its class, such as airflow.operators.bash.BashOperator."
@@ -33,6 +37,7 @@ def of(node: Draft) -> tuple[str, dict[str, Any]]:
 
 
 def typed(given: Map, zone: str) -> dict[str, Any]:
+    """Give each value its type: by `TaskFile` for the keys that it knows, and by the key's name for the others."""
     arguments = {key: _untyped(key, value, given.at[key]) for key, value in given.items()}
     if keys := _TYPED & given.keys():
         arguments |= TaskFile.read(given.only(keys)).given()
@@ -60,7 +65,7 @@ def _untyped(key: str, value: Any, where: Where) -> Any:
 
 
 def _import_path(value: Any, where: Where) -> str:
-    """It enters the DAG file as code, so it may hold nothing but names."""
+    """The path enters the DAG file as code, so it may hold nothing but names."""
     parts = str(value).split(".")
     if len(parts) < 2 or not all(part.isidentifier() and not keyword.iskeyword(part) for part in parts):
         raise BadInput(f'"{value}" is not an import path', where, "Write package.module.Name.")

@@ -15,20 +15,19 @@ def placeholder(key: str) -> str:
 
 
 def fill(dags: Sequence[Dag], ids: Mapping[str, str]) -> list[Dag]:
-    """Other names, such as a shell's `${HOME}`, stay as they are."""
+    """Replace each `${KEY}` that `ids` has. Other names, such as a shell's `${HOME}`, stay as they are."""
     if not ids:
         return list(dags)
 
     def change(text: str) -> str:
         return REFERENCE.sub(lambda match: ids.get(match[1], match[0]), text) if "${" in text else text
 
-    return [
-        replace(
-            dag,
-            tasks=tuple(
-                task._replace(arguments=map_text(task.arguments, change)) if task.arguments else task
-                for task in dag.tasks
-            ),
-        )
-        for dag in dags
-    ]
+    filled = []
+    for dag in dags:
+        tasks = []
+        for task in dag.tasks:
+            if task.arguments:
+                task = task._replace(arguments=map_text(task.arguments, change))
+            tasks.append(task)
+        filled.append(replace(dag, tasks=tuple(tasks)))
+    return filled

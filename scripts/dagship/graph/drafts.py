@@ -16,14 +16,14 @@ _MOST_SUGGESTIONS = 20
 
 @dataclass(eq=False, slots=True)
 class Folder:
-    """One DAG."""
+    """A DAG whose tasks are still drafts."""
 
     path: str
     dag: Dag
     # What `${ name... }` can name besides tasks.
     names: Mapping[str, Any] = field(default_factory=dict)
-    # For a task without an operator: its operator and arguments, from its values.
-    implicit: Callable[[Map], Map] | None = None
+    # In a job, this turns the values of a task that has `sql` and no operator into an operator and its arguments.
+    sql_as_operator: Callable[[Map], Map] | None = None
     defaults: Map | None = None
     nodes: list["Draft"] = field(default_factory=list)
     # Its settings have a mistake, so `dag` only stands in.
@@ -32,17 +32,21 @@ class Folder:
 
 @dataclass(eq=False, slots=True)
 class Draft:
+    """A task whose values may still hold references."""
+
     id: str
     folder: Folder
     where: Where
-    # The file's values over the folder's defaults, and which keys the task itself passes on.
+    # The file's values, laid over the folder's defaults.
     data: Map
+    # The keys of `data` that go to the task's operator. The others reach it through the DAG's `default_args`.
     own: set[str] = field(default_factory=set)
-    # For an engine's task, which is complete already.
+    # Only a task of an engine's DAG has this, since it is complete already.
     task: Task | None = None
-    # For a decorator's task: the task that it decorates.
+    # Only a decorator's task has this. It is the task that is decorated.
     subject: "Draft | None" = None
     needs: list["Draft | Folder"] = field(default_factory=list)
+    # A mistake keeps this task from being finished. It stays, so that what depends on it is no second error.
     is_broken: bool = False
 
     @property
@@ -63,6 +67,8 @@ class Scoped:
 
 
 class Index:
+    """Finds a task or a DAG by any name that a dependency or a reference may use."""
+
     def __init__(self, folders: list[Folder]) -> None:
         self.folders = folders
         self._by_path: dict[str, Draft] = {node.path: node for node in self.nodes()}
@@ -74,33 +80,43 @@ class Index:
         return (node for folder in self.folders for node in folder.nodes)
 
     def alias(self, name: str, node: Draft) -> None:
-        if node not in (found := self._aliases.setdefault(name, [])):
-            found.append(node)
+        aliased = self._aliases.setdefault(name, [])
+        if node not in aliased:
+            aliased.append(node)
 
     def find(self, name: str, start: Folder, where: Where) -> Draft | Folder:
-        """A task of the same folder, then a path from the top, then a path from the folder. `x/` is always a DAG."""
+        """Look for a path, then for `<dag id>/<task id>`, then for an alias. `x/` is always a DAG.
+
+        A plain name is looked for in the folder `start` first. A name with a slash is looked for from the top first.
+        """
         text = name.strip().removesuffix(".yml").removesuffix(".yaml")
         beside = normpath(f"{start.path}/{text}")
-        for path in (normpath(text), beside) if "/" in text else (beside, text):
+        paths = (normpath(text), beside) if "/" in text else (beside, text)
+        for path in paths:
             node = None if text.endswith("/") else self._by_path.get(path)
             dag = self._dags.get(path)
             if node and dag and "/" in text:
                 raise BadInput(f'"{name}" is both a task and a DAG', where, "End it with / for the DAG, or rename one.")
-            if found := node or dag:
-                return found
+            if node:
+                return node
+            if dag:
+                return dag
+
         dag_id, _, task_id = text.partition("/")
         if dag_id in self._dags and (node := self._by_path.get(f"{self._dags[dag_id].path}/{task_id}")):
             return node
-        if len(aliased := self._aliases.get(text, [])) == 1:
+
+        aliased = self._aliases.get(text, [])
+        if len(aliased) == 1:
             return aliased[0]
         if aliased:
-            raise BadInput(
-                f'"{name}" could be {" or ".join(node.path for node in aliased)}', where, "Write one of these."
-            )
+            choices = " or ".join(node.path for node in aliased)
+            raise BadInput(f'"{name}" could be {choices}', where, "Write one of these.")
+        raise BadInput(f'there is no task or DAG "{name}"', where, self._did_you_mean(text, start))
+
+    def _did_you_mean(self, text: str, start: Folder) -> str:
         self._suggestions += 1
-        known = [*(node.id for node in start.nodes), *self._by_path, *self._dags, *self._aliases]
-        raise BadInput(
-            f'there is no task or DAG "{name}"',
-            where,
-            nearest(text, known) if self._suggestions <= _MOST_SUGGESTIONS else "",
-        )
+        if self._suggestions > _MOST_SUGGESTIONS:
+            return ""
+        neighbours = [node.id for node in start.nodes]
+        return nearest(text, [*neighbours, *self._by_path, *self._dags, *self._aliases])

@@ -9,7 +9,7 @@ _LONGEST = 190
 
 
 def legal(name: str) -> str:
-    """The name itself if Airflow takes it. Otherwise a hash keeps it apart from its look-alikes."""
+    """Return the name if Airflow takes it. Otherwise clean it, and add a hash to keep it apart from similar names."""
     if len(name) <= _LONGEST and _LEGAL.fullmatch(name):
         return name
     kept = re.sub(r"[^\w-]+", "_", name)[: _LONGEST - 10].strip("_-")

@@ -8,9 +8,14 @@ from dagship.config.tree import free
 from dagship.errors import Where
 from dagship.graph.model import Dag, Task
 
+# In an engine's DAG, the tasks that the engine does not run are listed in a folder for their kind.
+_ENGINE_SUBFOLDERS = {"airbyte": "airbyte", "wait": "other projects"}
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """A table or a task, as the lineage page shows it."""
+
     id: str
     name: str
     kind: str
@@ -24,65 +29,107 @@ class Item:
 
 def whole(dags: Sequence[Dag], nodes: Sequence[Item], loads: Mapping[str, Sequence[str]]) -> list[Item]:
     """`nodes` are the engine's. `loads` names, for a task outside the engine, the nodes that it fills."""
-    items = {item.id: item for item in nodes}
-    by_id = {dag.id: dag for dag in dags}
-    tasks = {(dag.id, task.id): task for dag in dags for task in dag.tasks}
-
-    def shown_as(dag_id: str, task_id: str) -> list[str]:
-        task = tasks[dag_id, task_id]
-        if task.runs_engine:
-            return [key for key in task.nodes if key in items] or [
-                key for name in task.upstream for key in tasks[dag_id, name].nodes if key in items
-            ]
-        if (run := task.waits_for) and (other := by_id.get(run.dag_id)):
-            if target := task.arguments["external_task_id"]:
-                return shown_as(other.id, target)
-            followed = {name for inner in other.tasks for name in inner.upstream}
-            return [key for inner in other.tasks if inner.id not in followed for key in shown_as(other.id, inner.id)]
-        return [f"{dag_id}/{task_id}"]
-
+    lineage = _Lineage(dags, nodes, loads)
     for dag in dags:
         for task in dag.tasks:
             if task.runs_engine:
-                outside = [name for name in task.upstream if not tasks[dag.id, name].runs_engine and name not in loads]
-                above = tuple(key for name in outside for key in shown_as(dag.id, name))
-                for key in (key for key in task.nodes if key in items):
-                    items[key] = replace(
-                        items[key], parents=items[key].parents + above, dags=(*items[key].dags, dag.id)
-                    )
-            elif not ((run := task.waits_for) and run.dag_id in by_id):
-                item = _of_task(dag, task, tuple(key for name in task.upstream for key in shown_as(dag.id, name)))
-                items[item.id] = item
-                for key in loads.get(task.id, ()) if dag.engine else ():
-                    items[key] = replace(items[key], parents=(*items[key].parents, item.id))
-    return list(items.values())
+                lineage.add_engine_task(dag, task)
+            else:
+                lineage.add_operator_task(dag, task)
+    return list(lineage.items.values())
+
+
+class _Lineage:
+    def __init__(self, dags: Sequence[Dag], nodes: Sequence[Item], loads: Mapping[str, Sequence[str]]) -> None:
+        self.items = {item.id: item for item in nodes}
+        self._dags = {dag.id: dag for dag in dags}
+        self._tasks = {(dag.id, task.id): task for dag in dags for task in dag.tasks}
+        self._loads = loads
+
+    def add_engine_task(self, dag: Dag, task: Task) -> None:
+        """The task gets no item. Its nodes get its DAG, and its dependencies outside the engine."""
+        above: list[str] = []
+        for name in task.upstream:
+            if not self._tasks[dag.id, name].runs_engine and name not in self._loads:
+                above += self._shown_as(dag.id, name)
+        for key in task.nodes:
+            if item := self.items.get(key):
+                self.items[key] = replace(item, parents=(*item.parents, *above), dags=(*item.dags, dag.id))
+
+    def add_operator_task(self, dag: Dag, task: Task) -> None:
+        """A sensor gets an item only if it waits for another project. Within this one it is shown as an edge."""
+        run = task.waits_for
+        if run and run.dag_id in self._dags:
+            return
+        parents: list[str] = []
+        for name in task.upstream:
+            parents += self._shown_as(dag.id, name)
+        item = _of_task(dag, task, tuple(parents))
+        self.items[item.id] = item
+        if dag.engine:
+            for key in self._loads.get(task.id, ()):
+                loaded = self.items[key]
+                self.items[key] = replace(loaded, parents=(*loaded.parents, item.id))
+
+    def _shown_as(self, dag_id: str, task_id: str) -> list[str]:
+        """The ids of the items that stand for a task, where something depends on it."""
+        task = self._tasks[dag_id, task_id]
+        if task.runs_engine:
+            keys = [key for key in task.nodes if key in self.items]
+            if not keys:
+                # dbt's tests are no items, so a task of tests is shown as the nodes that come before it.
+                for name in task.upstream:
+                    keys += [key for key in self._tasks[dag_id, name].nodes if key in self.items]
+            return keys
+        run = task.waits_for
+        if run is None or run.dag_id not in self._dags:
+            return [f"{dag_id}/{task_id}"]
+        if target := task.arguments["external_task_id"]:
+            return self._shown_as(run.dag_id, target)
+        return self._last_items(self._dags[run.dag_id])
+
+    def _last_items(self, dag: Dag) -> list[str]:
+        """A wait for a whole DAG is shown as a wait for those of its tasks that no other follows."""
+        followed = {name for task in dag.tasks for name in task.upstream}
+        keys: list[str] = []
+        for task in dag.tasks:
+            if task.id not in followed:
+                keys += self._shown_as(dag.id, task.id)
+        return keys
 
 
 def _of_task(dag: Dag, task: Task, parents: tuple[str, ...]) -> Item:
-    config = (
-        free(task.values)
-        if task.values
-        else {"operator": task.operator}
-        | {key: value for key, value in task.arguments.items() if key != "execution_date_fn"}
-    )
+    if task.values:
+        config = free(task.values)
+    else:
+        config = {"operator": task.operator, **task.arguments}
+        config.pop("execution_date_fn", None)
     sql = config.pop("sql") if isinstance(config.get("sql"), str) else ""
-    kind = (
-        "airbyte"
-        if ".airbyte." in task.operator
-        else "wait"
-        if task.waits_for
-        else "job"
-        if dag.path.startswith("jobs/")
-        else "task"
+
+    name = task.id
+    if ".airbyte." in task.operator:
+        kind = "airbyte"
+    elif task.waits_for:
+        kind = "wait"
+        name = task.arguments["external_dag_id"]
+        if target := task.arguments["external_task_id"]:
+            name += f".{target}"
+    elif dag.path.startswith("jobs/"):
+        kind = "job"
+    else:
+        kind = "task"
+
+    folder = tuple(dag.path.split("/"))
+    if dag.engine:
+        folder = (dag.engine, _ENGINE_SUBFOLDERS.get(kind, "tasks"))
+    return Item(
+        id=f"{dag.id}/{task.id}",
+        name=name,
+        kind=kind,
+        folder=folder,
+        parents=parents,
+        where=task.where,
+        config=config,
+        sql=sql,
+        dags=(dag.id,),
     )
-    name = (
-        ".".join(filter(None, (task.arguments["external_dag_id"], task.arguments["external_task_id"])))
-        if kind == "wait"
-        else task.id
-    )
-    folder = (
-        (dag.engine, {"airbyte": "airbyte", "wait": "other projects"}.get(kind, "tasks"))
-        if dag.engine
-        else tuple(dag.path.split("/"))
-    )
-    return Item(f"{dag.id}/{task.id}", name, kind, folder, parents, task.where, config, sql, (dag.id,))

@@ -21,13 +21,13 @@ class Task(NamedTuple):
     arguments: Mapping[str, Any] = NOTHING
     where: Where | None = None
     group: str | None = None
-    # For engine tasks: the part of the argv that tasks share, and this task's own part.
+    # An engine task's argv is `program`, which tasks share, and then `selection`, which selects its `nodes`.
     program: tuple[str, ...] = ()
     selection: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
     # Arguments of KubernetesPodOperator that replace the runner's.
     pod: Mapping[str, Any] = NOTHING
-    # For YAML tasks: all values of the file, and the paths of its dependencies in other DAGs.
+    # A YAML task keeps all the values of its file, and in `crossing` the paths of its dependencies in other DAGs.
     values: Mapping[str, Any] = NOTHING
     crossing: tuple[str, ...] = ()
 
@@ -52,7 +52,7 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class UpstreamRun:
-    """As a sensor's `execution_date_fn`: the run of that DAG that belongs to this one's interval."""
+    """A sensor's `execution_date_fn`. It stands for the run of `dag_id` that belongs to the waiting run's interval."""
 
     dag_id: str
     schedule: Schedule
@@ -128,8 +128,9 @@ class Dag:
     default_args: Mapping[str, Any] = field(default_factory=dict)
     failure_handlers: tuple[Mapping[str, Any], ...] = ()
     runner: Runner | None = None
-    # The name by which other DAGs' tasks depend on this one, and for an engine's DAG the engine.
+    # The name by which other DAGs' tasks depend on this one.
     path: str = ""
+    # The engine's name, which is empty in a DAG from YAML.
     engine: str = ""
     # How this DAG's sensors wait, where that differs from the default.
     sensors: Mapping[str, Any] = field(default_factory=dict)

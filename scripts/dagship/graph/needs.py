@@ -78,7 +78,8 @@ class _Collector:
             self.add_name(self.connections, handler["connection_id"])
             self.add_value(handler.get("webserver_url"))
         for task in dag.operator_tasks:
-            self.modules.add(operators.homes(task.operator)[1][0])
+            _, modules = operators.homes(task.operator)
+            self.modules.add(modules[0])
         for task in dag.tasks:
             self.add_arguments(task.arguments)
             self.add_arguments(task.pod)
@@ -135,6 +136,7 @@ class _Collector:
     def add_value(self, value: Any) -> None:
         if isinstance(value, str):
             for expression in _EXPRESSION.findall(value):
+                # Only one of a lookup's three groups matches, so joining them gives the name.
                 self.connections.update(map("".join, _CONNECTION_LOOKUP.findall(expression)))
                 self.variables.update(map("".join, _VARIABLE_LOOKUP.findall(expression)))
         elif isinstance(value, Imported):
@@ -147,14 +149,14 @@ class _Collector:
 
 
 def _optional_imports(tree: ast.Module) -> set[ast.stmt]:
-    """The statements that a file tries, with a way out if an import fails."""
-    return {
-        statement
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Try)
-        and any(_IMPORT_ERROR.search(ast.unparse(handler.type)) for handler in node.handlers if handler.type)
-        for statement in node.body
-    }
+    """The statements in each `try` that catches a failed import."""
+    statements: set[ast.stmt] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Try):
+            caught = [ast.unparse(handler.type) for handler in node.handlers if handler.type]
+            if any(_IMPORT_ERROR.search(text) for text in caught):
+                statements.update(node.body)
+    return statements
 
 
 def _constant_pairs(keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> Iterator[tuple[str, str]]:

@@ -7,11 +7,12 @@ from functools import cache
 from dagship.config.airflow import DefaultArguments
 
 _STANDARD = "airflow.providers.standard."
-# Modules that Airflow 3 moved into the standard provider, and older names for them.
+# Airflow 3 moved these modules into the standard provider.
 _MOVED = {
     "operators": "bash branch datetime empty latest_only python smooth trigger_dagrun weekday".split(),
     "sensors": "bash date_time external_task filesystem python time_delta time_sensor weekday".split(),
 }
+# These tables lead from an older name to the one that Airflow 2.11 uses.
 _RENAMED_MODULES = {
     "airflow.operators.dummy": "airflow.operators.empty",
     "airflow.operators.dagrun": "airflow.operators.trigger_dagrun",
@@ -22,12 +23,14 @@ _RENAMED_MODULES = {
     "airflow.operators.http": "airflow.providers.http.operators.http",
 }
 _RENAMED_CLASSES = {"DummyOperator": "EmptyOperator", "SimpleHttpOperator": "HttpOperator"}
+# These classes were once in airflow.operators.sensors.
 _MOVED_CLASSES = {
     "ExternalTaskSensor": "airflow.sensors.external_task",
     "TimeDeltaSensor": "airflow.sensors.time_delta",
     "TimeSensor": "airflow.sensors.time_sensor",
 }
-_OTHER_PAIRS = {"airflow.operators.email": "airflow.providers.smtp.operators.smtp"}
+# Airflow 3 has these modules in a provider other than the standard one.
+_IN_OTHER_PROVIDERS = {"airflow.operators.email": "airflow.providers.smtp.operators.smtp"}
 
 
 @cache
@@ -36,16 +39,21 @@ def homes(path: str) -> tuple[str, list[str]]:
     module, _, name = path.rpartition(".")
     if not module.startswith("airflow."):
         return name, [module]
+    # `old` becomes the module's name on Airflow 2.11, whichever name the task used.
     old = module.replace(_STANDARD, "airflow.")
     old = re.sub(r"(?<!time)_(operator|sensor)$", "", old)
-    old = _MOVED_CLASSES.get(name, old) if old == "airflow.operators.sensors" else _RENAMED_MODULES.get(old, old)
+    old = _RENAMED_MODULES.get(old, old)
+    if old == "airflow.operators.sensors":
+        old = _MOVED_CLASSES.get(name, old)
     name = _RENAMED_CLASSES.get(name, name)
-    _, kind, leaf = (*old.split(".", 2), "", "")[:3]
+    kind, _, leaf = old.removeprefix("airflow.").partition(".")
     if leaf in _MOVED.get(kind, ()):
         return name, [f"{_STANDARD}{kind}.{leaf.removesuffix('_sensor')}", old]
-    if old in _OTHER_PAIRS:
-        return name, [_OTHER_PAIRS[old], old]
-    return name, [old if old in _RENAMED_MODULES.values() else module]
+    if old in _IN_OTHER_PROVIDERS:
+        return name, [_IN_OTHER_PROVIDERS[old], old]
+    if old in _RENAMED_MODULES.values():
+        return name, [old]
+    return name, [module]
 
 
 _EVERY_OPERATOR = frozenset(
@@ -76,7 +84,7 @@ _OWN_ARGUMENTS = {
 
 
 def arguments(name: str, modules: Sequence[str]) -> frozenset[str] | None:
-    """None where only Airflow knows."""
-    return (
-        _EVERY_OPERATOR | _OWN_ARGUMENTS[name] if name in _OWN_ARGUMENTS and modules[0].startswith(_STANDARD) else None
-    )
+    """The names of the arguments that an operator takes, or None where only Airflow knows them."""
+    if name in _OWN_ARGUMENTS and modules[0].startswith(_STANDARD):
+        return _EVERY_OPERATOR | _OWN_ARGUMENTS[name]
+    return None

@@ -7,7 +7,9 @@ from typing import Any
 
 from dagship.config.jinja import AIRFLOW_EXPRESSION, map_text
 
+# What these expressions give needs no escaping in JSON.
 _PLAIN_RESULT = re.compile(r"ds|ds_nodash|ts|ts_nodash|data_interval_(start|end)|logical_date")
+# Jinja would change these: an opening delimiter, a last `{` that could become one, `\r`, and a last newline.
 _JINJA = re.compile(r"\{(?=[{%#])|\{$|\r|\n$")
 
 
@@ -16,6 +18,7 @@ def as_json(values: Mapping[str, Any]) -> str:
     expressions: list[str] = []
 
     def set_aside(match: re.Match[str]) -> str:
+        """Leave a number in the expression's place, between two private-use characters that JSON does not escape."""
         expressions.append(_inside_json(match[1]))
         return f"\ue000{len(expressions) - 1}\ue000"
 
@@ -42,6 +45,7 @@ def only_airflow(text: str) -> str:
     """A template in which Airflow fills its own expressions, and all else, dbt's Jinja too, stays as typed."""
     if "{" not in text and "\r" not in text and not text.endswith("\n"):
         return text
+    # The split puts plain text at the even positions, and the inside of an expression at each odd one.
     pieces = AIRFLOW_EXPRESSION.split(text)
     return "".join(f"{{{{ {piece} }}}}" if index % 2 else literal(piece) for index, piece in enumerate(pieces))
 

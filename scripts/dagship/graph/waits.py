@@ -18,7 +18,10 @@ _DEFAULTS = {"mode": "reschedule", "poke_interval": 600, "timeout": 3600}
 
 
 def sensor(dag: Dag, run: UpstreamRun, task_id: str | None, where: Where, now: datetime) -> Task:
-    """A failed upstream fails it, and a skipped upstream task skips it."""
+    """A sensor for a task of `run`, or for the whole run if `task_id` is None.
+
+    It fails if what it waits for fails, and is skipped if the task is skipped.
+    """
     if obstacle := _why_it_never_ends(dag.schedule, run.schedule, now):
         raise BadInput(f'the wait for "{run.dag_id}" could never end: {obstacle.reason}', where, obstacle.fix)
     arguments = {"external_dag_id": run.dag_id, "external_task_id": task_id, "execution_date_fn": run, **_DEFAULTS}
@@ -51,6 +54,7 @@ def describe(dag: Dag, task_id: str) -> dict[str, Any]:
 
 
 def from_description(given: Any, where: Where) -> tuple[UpstreamRun, str | None]:
+    """Read the run and the task that `describe` wrote."""
     if not isinstance(given, dict) or not given.get("dag_id"):
         raise BadInput(f"{UPSTREAM_KEY} needs a dag_id", where)
     tree = Map.of({key: given[key] for key in given.keys() & DagSettings.model_fields.keys()}, where)

@@ -1,4 +1,4 @@
-"""airflow.yml around an engine's tasks."""
+"""The DAG that holds an engine's tasks, with its settings from airflow.yml."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -60,7 +60,9 @@ def _of_entry(
     own_args = branch(entry, "default_args")
     merged_args = DefaultArguments.overlay(branch(tree, "default_args"), own_args)
     default_args = {key: value for key, value in shared_args.items() if key not in own_args}
-    default_args |= DefaultArguments.read(merged_args.only(key for key in own_args if key in merged_args)).given()
+    # A key that the entry sets to null is gone from the merged arguments, and so stays out of the result.
+    overrides = merged_args.only(key for key in own_args if key in merged_args)
+    default_args |= DefaultArguments.read(overrides).given()
     return arguments.given("select", "exclude", "selector", "default_args"), default_args
 
 
@@ -69,16 +71,19 @@ def handlers(configured: Sequence[FailureHandler]) -> tuple[dict[str, Any], ...]
 
 
 def check(settings: Settings) -> None:
-    """What can be found wrong in airflow.yml before the engine has run."""
+    """Report the mistakes in airflow.yml that show before the engine has run."""
     BadInput.raise_all(_parse_time_templates(settings))
-    for selected in (*settings.airflow.dags,) or (None,):
+    entries: Sequence[SelectedDag | None] = settings.airflow.dags or [None]
+    for selected in entries:
         assemble(settings, selected, name="", where=settings.where("airflow"))
 
 
 def _parse_time_templates(settings: Settings) -> Iterator[Problem]:
+    """Report Airflow's expressions in the settings that it reads while it parses the DAG file."""
     for path, value in leaves(settings.trees.get("airflow")):
-        is_template = isinstance(value, str) and AIRFLOW_EXPRESSION.search(value)
-        if is_template and path[0] in ("dag", "dags", "default_args") and not {"params", "doc_md"} & set(path):
+        if not isinstance(value, str) or not AIRFLOW_EXPRESSION.search(value):
+            continue
+        if path[0] in ("dag", "dags", "default_args") and not {"params", "doc_md"} & set(path):
             yield Problem(
                 "Airflow fills in no template here, and a DAG file reads no Variable while it is parsed",
                 settings.where("airflow", *path),

@@ -12,22 +12,19 @@ RULE_SUFFIX = ".validation.py"
 
 
 def read(root: Path) -> dict[str, bytes]:
-    found = {}
+    contents = {}
     problems = []
     for name, path in files.walk(root / FOLDER, root):
-        if (
-            not name.endswith(_SHIPPED)
-            or name.endswith(RULE_SUFFIX)
-            or "/." in f"/{name}".removesuffix(".airflowignore")
-        ):
+        is_hidden = "/." in f"/{name}".removesuffix(".airflowignore")
+        if is_hidden or not name.endswith(_SHIPPED) or name.endswith(RULE_SUFFIX):
             continue
-        found[name] = files.read(path)
+        contents[name] = files.read(path)
         if name.endswith(".py"):
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    compile(found[name], path, "exec", dont_inherit=True)
+                    compile(contents[name], path, "exec", dont_inherit=True)
             except (SyntaxError, ValueError) as error:
                 where = Where(Path(path), getattr(error, "lineno", None) or 1)
                 problems.append(Problem(f"not valid Python: {error.args[0]}", where))
     BadInput.raise_all(problems)
-    return found
+    return contents

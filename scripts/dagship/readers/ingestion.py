@@ -14,27 +14,37 @@ SENSOR = "airflow.providers.airbyte.sensors.airbyte.AirbyteJobSensor"
 
 @dataclass(frozen=True)
 class Syncs:
-    # Each sync as its tasks in order, under the id of the last one.
+    # The tasks of each sync in order, under the id of its last task.
     chains: dict[str, list[Task]] = field(default_factory=dict)
-    # That last id, by the sync's task id and by its connection's key.
+    # The id of each sync's last task, under the sync's task id and also under its connection's key.
     last_task: dict[str, str] = field(default_factory=dict)
 
     def before(self, tasks: Sequence[Task], placed: Collection[str] = ()) -> list[Task]:
-        """`tasks` with the syncs that they wait for. A sync that no source names comes before them all."""
+        """Return `tasks` with the syncs that they wait for.
+
+        `placed` holds the syncs that a source names. Every other sync comes before all the tasks.
+        """
         general = tuple(name for name in self.chains if name not in placed)
-        needed = {*general, *(name for task in tasks for name in task.upstream if name in self.chains)}
-        if general:
-            own = {task.id for task in tasks}
-            tasks = [
-                task._replace(upstream=task.upstream + general) if own.isdisjoint(task.upstream) else task
-                for task in tasks
-            ]
-        return [task for name, chain in self.chains.items() if name in needed for task in chain] + list(tasks)
+        needed = set(general)
+        for task in tasks:
+            needed.update(task.upstream)
+        result: list[Task] = []
+        for name, chain in self.chains.items():
+            if name in needed:
+                result += chain
+        task_ids = {task.id for task in tasks}
+        for task in tasks:
+            # Only the first tasks need the edge, since the others come after them.
+            if general and task_ids.isdisjoint(task.upstream):
+                task = task._replace(upstream=task.upstream + general)
+            result.append(task)
+        return result
 
 
 def read(settings: Settings) -> Syncs:
     syncs = Syncs()
-    if (airbyte := settings.airbyte) is None:
+    airbyte = settings.airbyte
+    if airbyte is None:
         return syncs
     problems = []
     for index, sync in enumerate(airbyte.tasks):
@@ -49,15 +59,16 @@ def read(settings: Settings) -> Syncs:
         if sync.task_id in syncs.last_task:
             problems.append(Problem(f'two tasks have the id "{sync.task_id}"', where, "Rename one."))
         common = {"airbyte_conn_id": airbyte.airbyte_connection_id}
-        chain = [Task(sync.task_id, SYNC, (), common | sync.given("task_id"), where)]
+        chain = [Task(sync.task_id, SYNC, arguments=common | sync.given("task_id"), where=where)]
         if sync.asynchronous:
+            # The operator only starts the job and returns its id, so a sensor waits for the job's end.
             wait = common | sync.given("task_id", "connection_id", "asynchronous", "wait_seconds")
             wait |= {
                 "airbyte_job_id": f"{{{{ ti.xcom_pull(task_ids='{sync.task_id}') }}}}",
                 "poke_interval": sync.wait_seconds or 3,
                 "timeout": sync.timeout or 3600,
             }
-            chain.append(Task(f"{sync.task_id}.wait", SENSOR, (sync.task_id,), wait, where))
+            chain.append(Task(f"{sync.task_id}.wait", SENSOR, upstream=(sync.task_id,), arguments=wait, where=where))
         syncs.chains[chain[-1].id] = chain
         syncs.last_task[sync.task_id] = syncs.last_task[key] = chain[-1].id
     BadInput.raise_all(problems)

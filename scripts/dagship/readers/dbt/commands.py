@@ -25,16 +25,17 @@ class Place:
 def programs(
     settings: Settings, place: Place, version: tuple[int, ...], flags: Mapping[str, Any]
 ) -> dict[str, tuple[str, ...]]:
-    """By kind of unit, all but the selection."""
+    """The command of each kind of unit, without the selection. `flags` are those of dbt_project.yml."""
     cosmos = settings.cosmos.operator_args
-    start = (
-        *_executable(settings, place),
-        *(cosmos.dbt_cmd_global_flags if cosmos else ()),
-        *_fail_on_nothing(version, flags),
-    )
+    start = _executable(settings, place)
+    if cosmos:
+        start += cosmos.dbt_cmd_global_flags
+    start += _fail_on_nothing(version, flags)
     # dbt before 1.5 has no `empty`. With `cautious` it adds only tests that the task names anyway.
     only_named = ("--indirect-selection", "empty" if version >= (1, 5) else "cautious")
-    common = (*place.arguments, *(("--vars", templating.as_json(settings.task_vars)) if settings.task_vars else ()))
+    common = place.arguments
+    if settings.task_vars:
+        common += ("--vars", templating.as_json(settings.task_vars))
     extra = tuple(cosmos.dbt_cmd_flags) if cosmos else ()
     refresh = ("--full-refresh",) if cosmos and cosmos.full_refresh else ()
     return {
@@ -45,21 +46,29 @@ def programs(
 
 
 def _executable(settings: Settings, place: Place) -> list[str]:
-    script = None if settings.runs_from_image else settings.section("bash", Bash).execution_script
-    if script := script or settings.execution.execution_script:
+    script = settings.execution.execution_script
+    if not settings.runs_from_image:
+        script = settings.section("bash", Bash).execution_script or script
+    if script:
         return shlex.split(script)
-    sections = (settings.cosmos.operator_args, settings.cosmos.execution_config)
-    path = next((section.dbt_executable_path for section in sections if section and section.dbt_executable_path), None)
-    return [path or place.executable, "--no-write-json"]
+    for section in (settings.cosmos.operator_args, settings.cosmos.execution_config):
+        if section and section.dbt_executable_path:
+            return [section.dbt_executable_path, "--no-write-json"]
+    return [place.executable, "--no-write-json"]
 
 
 def _fail_on_nothing(version: tuple[int, ...], flags: Mapping[str, Any]) -> tuple[str, ...]:
-    """dbt only warns when a selector matches nothing. This option replaces the project's, so it carries that too."""
+    """The option that makes dbt fail when a selector matches nothing, where it would only warn.
+
+    It replaces the project's own `warn_error_options`, so it repeats them.
+    """
     if version < (1, 4) or flags.get("warn_error"):
         return ()
     options = dict(flags.get("warn_error_options") or {})
     key = "include" if version < (1, 8) or "include" in options else "error"
-    if not isinstance(errors := options.get(key, []), str):
+    errors = options.get(key, [])
+    # Text in place of a list is "all" or "*", which covers this warning already.
+    if not isinstance(errors, str):
         options[key] = [*(name for name in errors if name != _NOTHING_SELECTED), _NOTHING_SELECTED]
     for name in ("silence", "warn", "exclude"):
         if name in options:

@@ -26,9 +26,9 @@ class Compiled:
     # The file that a DAG names as its source.
     where: Where
     place: commands.Place
-    # `flags` of dbt_project.yml.
+    # The `flags` section of dbt_project.yml.
     flags: Mapping[str, Any]
-    # dbt's answer to each of `selectors`.
+    # The nodes that `dbt ls` gave for each result of `selectors`, under the same key.
     selected: Mapping[int, set[str]]
 
 
@@ -59,9 +59,11 @@ def read(settings: Settings, compiled: Compiled, image: str | None) -> Piece:
     syncs = ingestion.read(settings)
     # For each source, the tasks outside dbt that must end before it is read.
     loaded_by = reader.sources_loaded_by(syncs.last_task)
-    upstream = upstream_projects.find(manifest) if settings.airflow.enable_project_dependencies else {}
-    for source, wait in upstream.items():
-        loaded_by.setdefault(source, []).append(waits.sensor_id(*wait))
+    source_waits: upstream_projects.Waits = {}
+    if settings.airflow.enable_project_dependencies:
+        source_waits = upstream_projects.find(manifest)
+    for source, (run, task_id) in source_waits.items():
+        loaded_by.setdefault(source, []).append(waits.sensor_id(run, task_id))
     loads = order.invert(loaded_by)
     _check_save_points(settings, manifest)
 
@@ -79,23 +81,29 @@ def read(settings: Settings, compiled: Compiled, image: str | None) -> Piece:
             defaults=defaults,
             engine="dbt",
         )
-        dags.append(upstream_projects.with_sensors(dag, manifest, upstream) if upstream else dag)
-    _warn(settings, manifest, dags)
+        if source_waits:
+            dag = upstream_projects.with_sensors(dag, manifest, source_waits)
+        dags.append(dag)
+    _warn_of_hooks(settings, manifest)
+    _warn_of_nodes_in_no_dag(settings, manifest, dags)
     return Piece(dags, partial(lineage.items, manifest), loads)
 
 
 def _nodes_of_each_dag(
     settings: Settings, reader: DbtTasks, selected: Mapping[int, set[str]]
 ) -> list[tuple[SelectedDag | None, Collection[str]]]:
-    entries, nodes = settings.airflow.dags, reader.manifest.nodes
+    """Pair each entry of `dags` with its nodes. Without entries there is one DAG, which has every node."""
+    entries = settings.airflow.dags
+    all_nodes = reader.manifest.nodes
     if not entries:
-        return [(None, nodes)]
+        return [(None, all_nodes)]
     selections = []
     for index, entry in enumerate(entries):
-        selections.append(set(selected.get(index, nodes)))
-        if not selections[-1]:
+        selection = set(selected.get(index, all_nodes))
+        if not selection:
             where = settings.where("airflow", "dags", index)
             raise BadInput(f'the DAG "{entry.dag_id}" selects nothing', where, "Try the selection with `dbt ls`.")
+        selections.append(selection)
     _share_out_tests(reader, selections)
     return list(zip(entries, selections, strict=True))
 
@@ -108,13 +116,16 @@ def _share_out_tests(reader: DbtTasks, selections: Sequence[set[str]]) -> None:
     nodes = reader.manifest.nodes
     rank = {key: index for index, key in enumerate(order.parents_first(reader.parents))}
     for key, node in nodes.items():
-        holders = [selection for selection in selections if key in selection] if node.is_test else []
+        if not node.is_test:
+            continue
+        holders = [selection for selection in selections if key in selection]
         if len(holders) < 2:
             continue
         parents = [parent for parent in reader.parents[key] if nodes[parent].is_built]
         parents.sort(key=rank.__getitem__, reverse=True)
         keepers = [selection for selection in holders if parents and selection.issuperset(parents)]
         if not keepers:
+            # The last parent comes first, and lists compare item by item, so the DAG that has that parent wins.
             keepers = [max(holders, key=lambda selection: [parent in selection for parent in parents])]
         for selection in holders:
             if not any(selection is keeper for keeper in keepers):
@@ -122,21 +133,19 @@ def _share_out_tests(reader: DbtTasks, selections: Sequence[set[str]]) -> None:
 
 
 def _check_save_points(settings: Settings, manifest: Manifest) -> None:
-    if settings.airflow.save_points:
-        schemas = {
-            name
-            for node in manifest.nodes.values()
-            if node.is_built
-            for name in (node.schema, node.config.schema)
-            if name
-        }
-        for index, name in enumerate(settings.airflow.save_points):
-            if name not in schemas:
-                where = settings.where("airflow", "save_points", index)
-                raise BadInput(f'nothing is built in the schema "{name}"', where, nearest(name, schemas))
+    if not settings.airflow.save_points:
+        return
+    schemas: set[str] = set()
+    for node in manifest.nodes.values():
+        if node.is_built:
+            schemas.update(name for name in (node.schema, node.config.schema) if name)
+    for index, name in enumerate(settings.airflow.save_points):
+        if name not in schemas:
+            where = settings.where("airflow", "save_points", index)
+            raise BadInput(f'nothing is built in the schema "{name}"', where, nearest(name, schemas))
 
 
-def _warn(settings: Settings, manifest: Manifest, dags: list[Dag]) -> None:
+def _warn_of_hooks(settings: Settings, manifest: Manifest) -> None:
     hooks = [node for node in manifest.nodes.values() if node.resource_type == "operation"]
     if hooks and settings.airflow.task_per != "project":
         log.warn(
@@ -144,9 +153,14 @@ def _warn(settings: Settings, manifest: Manifest, dags: list[Dag]) -> None:
             manifest.where(hooks[0]),
             "To run them once, set `task_per: project` in airflow.yml.",
         )
-    if settings.airflow.dags:
-        covered = {key for dag in dags for task in dag.tasks for key in task.nodes}
-        if left := [
-            key for key, node in manifest.nodes.items() if (node.is_built or node.is_test) and key not in covered
-        ]:
-            log.warn(f"no DAG runs {count(len(left), 'node')}: {some(left)}", settings.where("airflow", "dags"))
+
+
+def _warn_of_nodes_in_no_dag(settings: Settings, manifest: Manifest, dags: list[Dag]) -> None:
+    if not settings.airflow.dags:
+        return
+    left_out = {key for key, node in manifest.nodes.items() if node.is_built or node.is_test}
+    for dag in dags:
+        for task in dag.tasks:
+            left_out.difference_update(task.nodes)
+    if left_out:
+        log.warn(f"no DAG runs {count(len(left_out), 'node')}: {some(left_out)}", settings.where("airflow", "dags"))

@@ -17,51 +17,64 @@ from dagship.config.tree import Map, branch, locate, merge
 from dagship.config.yaml_dags import TaskFile
 from dagship.errors import BadInput, Problem, Where, collect, nearest
 from dagship.graph import ids, schedules
-from dagship.graph.drafts import Folder
+from dagship.graph.drafts import Draft, Folder
 from dagship.graph.model import Dag
 from dagship.readers import engine_dag
 from dagship.readers.yaml import sql_tasks, task_files
 
+# This maps the YAML files of one folder by their names without the suffix.
+Paths = dict[str, Path]
+# These keys of the `job` section become Airflow's `default_args`.
+_TASK_DEFAULTS = ("owner", "email", "email_on_failure", "email_on_retry", "depends_on_past", "retries", "retry_delay")
+
 
 def read(settings: Settings, committed: datetime, problems: list[Problem]) -> list[Folder]:
-    found: dict[str, dict[str, Path]] = {}
-    for name, file in files.walk(settings.root / FOLDER, settings.root):
-        path = Path(file)
-        is_yaml = path.suffix in yaml_file.SUFFIXES and "/." not in f"/{name}"
-        if is_yaml and found.setdefault(name.rpartition("/")[0], {}).setdefault(path.stem, path) is not path:
-            problems += yaml_file.both_suffixes(path).problems
-    shared = _shared(settings, found.pop("", {}), problems)
+    """Relative dates count from `committed`."""
+    by_folder = _list_files(settings.root, problems)
+    shared = _shared(settings, by_folder.pop("", {}), problems)
     folders = []
-    for name, paths in sorted(found.items()):
+    for name, paths in sorted(by_folder.items()):
         if "job" in paths and "/" not in name:
-            layers = [paths, found.get(f"{name}/{SANDBOX}", {})]
+            # A job's files come in two layers: its own folder, and the sandbox folder within that.
+            layers = [paths, by_folder.get(f"{name}/{SANDBOX}", {})]
             folder = None
             if shared is not None:
                 with collect(problems):
                     folder = _job(settings, name, shared, layers, committed, problems)
-            folders.append(folder or _unread(name, layers, problems))
+            folders.append(folder or _broken_job(name, layers, problems))
         elif name.partition("/")[2] != SANDBOX:
-            problems.append(
-                Problem(
-                    "this folder is no job", Where(settings.root / FOLDER / name, 0), "A job is jobs/<name>/job.yml."
-                )
-            )
+            where = Where(settings.root / FOLDER / name, 0)
+            problems.append(Problem("this folder is no job", where, "A job is jobs/<name>/job.yml."))
     return folders
 
 
-def _shared(settings: Settings, paths: dict[str, Path], problems: list[Problem]) -> JobLayers | None:
-    """The global.yml files; None if one cannot be read."""
-    problems += [
-        Problem("only global.yml belongs here", Where(path), "A job is a folder with a job.yml.")
-        for stem, path in paths.items()
-        if stem != "global"
-    ]
+def _list_files(root: Path, problems: list[Problem]) -> dict[str, Paths]:
+    by_folder: dict[str, Paths] = {}
+    for name, file in files.walk(root / FOLDER, root):
+        path = Path(file)
+        is_hidden = "/." in f"/{name}"
+        if is_hidden or path.suffix not in yaml_file.SUFFIXES:
+            continue
+        paths = by_folder.setdefault(name.rpartition("/")[0], {})
+        if path.stem in paths:
+            problems += yaml_file.both_suffixes(path).problems
+        else:
+            paths[path.stem] = path
+    return by_folder
+
+
+def _shared(settings: Settings, paths: Paths, problems: list[Problem]) -> JobLayers | None:
+    """Read the global.yml files, or return None if one cannot be read. `paths` are the files directly in jobs/."""
+    for stem, path in paths.items():
+        if stem != "global":
+            problems.append(Problem("only global.yml belongs here", Where(path), "A job is a folder with a job.yml."))
     with collect(problems):
         return JobLayers.read(settings.root, settings.env, settings.unmerged.get("global", ()))
     return None
 
 
-def _unread(name: str, layers: list[dict[str, Path]], problems: list[Problem]) -> Folder:
+def _broken_job(name: str, layers: list[Paths], problems: list[Problem]) -> Folder:
+    """Stand in for a job that could not be read, so that what depends on its tasks is no second error."""
     dag = task_files.stand_in(name, f"{FOLDER}/{name}", Where(layers[0]["job"]))
     folder = Folder(dag.path, dag, is_broken=True)
     for stem, path in _task_paths(layers).items():
@@ -69,20 +82,27 @@ def _unread(name: str, layers: list[dict[str, Path]], problems: list[Problem]) -
     return folder
 
 
-def _task_paths(layers: list[dict[str, Path]]) -> dict[str, Path]:
-    return {stem: path for layer in layers for stem, path in layer.items() if stem != "job"}
+def _task_paths(layers: list[Paths]) -> Paths:
+    paths: Paths = {}
+    for layer in layers:
+        paths |= layer
+    paths.pop("job", None)
+    return paths
 
 
-def _layered(stem: str, layers: list[dict[str, Path]]) -> Map:
-    first, *others = (yaml_file.load(layer[stem]) for layer in layers if stem in layer)
-    return TaskFile.overlay(first, others[0]) if others else first
+def _load_task(stem: str, layers: list[Paths]) -> Map:
+    """Where the sandbox has a file of the same name as the job's, it is laid over that."""
+    loaded = [yaml_file.load(layer[stem]) for layer in layers if stem in layer]
+    if len(loaded) == 1:
+        return loaded[0]
+    return TaskFile.overlay(loaded[0], loaded[1])
 
 
 def _job(
     settings: Settings,
     name: str,
     shared: JobLayers,
-    layers: list[dict[str, Path]],
+    layers: list[Paths],
     committed: datetime,
     problems: list[Problem],
 ) -> Folder:
@@ -90,23 +110,27 @@ def _job(
     if not job.is_sandboxed:
         layers = layers[:1]
     tree, values = job.file, job.values
-    before = len(problems)
+    # An error in job.yml is held back, so that one run also shows those in the job's settings.
+    problems_before = len(problems)
     with collect(problems):
         file = JobFile.read(tree)
     config = JobConfig.read(values)
-    BadInput.raise_all(problems[before:])
-    if ids.legal(name) != name or (config.job and config.job.id not in (None, name)):
-        raise BadInput(
-            "a job's id is its folder's name, of letters, digits, _ and -",
-            locate(values, ["job", "id"]) if ids.legal(name) == name else tree.where,
-        )
+    BadInput.raise_all(problems[problems_before:])
+    wrong_id = "a job's id is its folder's name, of letters, digits, _ and -"
+    if ids.legal(name) != name:
+        raise BadInput(wrong_id, tree.where)
+    if config.job and config.job.id not in (None, name):
+        raise BadInput(wrong_id, locate(values, ["job", "id"]))
 
     defaults = merge(Map(tree.where), values.get("task") or Map(tree.where)).without(*SLACK_KEYS)
-    dag = _dag(settings, name, tree.where, config, defaults, committed, is_active=file.status)
+    dag = _dag(
+        settings, config, name=name, where=tree.where, defaults=defaults, committed=committed, is_active=file.status
+    )
     names = task_files.shared_names(settings) | {"job": {**(values.get("job") or {}), "id": name}}
     if config.client_cloud:
         names["client_cloud"] = {"db_location": "EU", "timezone": "UTC", **values["client_cloud"]}
-    folder = Folder(dag.path, dag, names, partial(sql_tasks.as_operator, config.client_cloud, settings.root), defaults)
+    as_operator = partial(sql_tasks.as_operator, config.client_cloud, settings.root)
+    folder = Folder(dag.path, dag, names=names, sql_as_operator=as_operator, defaults=defaults)
     _add_tasks(folder, file, tree, layers, problems)
     for node in folder.nodes:
         problems += sql_tasks.outside_environment(node.data, branch(job.from_environment, "client_cloud"))
@@ -115,86 +139,97 @@ def _job(
 
 def _dag(
     settings: Settings,
+    config: JobConfig,
+    *,
     name: str,
     where: Where,
-    config: JobConfig,
     defaults: Map,
     committed: datetime,
-    *,
     is_active: bool,
 ) -> Dag:
-    job, task = config.job or JobDagSettings(), config.task or JobTasks()
+    job = config.job or JobDagSettings()
     zone = config.client_cloud.timezone if config.client_cloud else "UTC"
-    start = job.start_date or (relative_dates.parse("today") if job.backfill and job.schedule else None)
-    dates = {"start": start, "end": job.end_date}
-    arguments: dict[str, Any] = {
-        f"{key}_date": date.at(committed.astimezone(ZoneInfo(zone))) if isinstance(date, Relative) else date
-        for key, date in dates.items()
-    }
+    start = job.start_date
+    if not start and job.backfill and job.schedule:
+        start = relative_dates.parse("today")
+    arguments: dict[str, Any] = {}
+    relative_texts = {}
+    for key, date in (("start", start), ("end", job.end_date)):
+        if isinstance(date, Relative):
+            arguments[f"{key}_date"] = date.at(committed.astimezone(ZoneInfo(zone)))
+            relative_texts[key] = date.text
+        else:
+            arguments[f"{key}_date"] = date
     arguments |= {
         "schedule": job.schedule,
         "timezone": zone,
         "catchup": job.backfill,
         "max_active_runs": job.max_active_runs,
-    }
-    arguments |= {
         "max_active_tasks": job.concurrency,
         "description": job.description,
-        "tags": job.client and [job.client],
+        "tags": [job.client] if job.client else job.client,
     }
     if not is_active:
         # With no run allowed to be active, starting it by hand does nothing either.
         arguments |= {"schedule": None, "is_paused_upon_creation": True, "max_active_runs": 0}
-    inherited = ("owner", "email", "email_on_failure", "email_on_retry", "depends_on_past", "retries", "retry_delay")
-    default_args = {
-        key: getattr(job, key) for key in inherited if getattr(job, key) is not None
-    } | task_files.default_arguments(defaults, zone)
     arguments = {key: value for key, value in arguments.items() if value is not None}
+    default_args = {key: getattr(job, key) for key in _TASK_DEFAULTS if getattr(job, key) is not None}
+    default_args |= task_files.default_arguments(defaults, zone)
     schedule = schedules.take(arguments, default_args, where)
-    handlers = engine_dag.handlers(settings.airflow.failure_handlers)
-    if task.slack_on_failure:
-        (slack,) = engine_dag.handlers([FailureHandler(type="slack", connection_id=task.slack_conn_id)])
-        handlers += (slack | ({"channel": task.slack_channel} if task.slack_channel else {}),)
-    relative = {key: date.text for key, date in dates.items() if isinstance(date, Relative)}
-    sensors = config.sensors.given() if config.sensors else {}
     return Dag(
         id=name,
         where=where,
         schedule=schedule,
         arguments=arguments,
         default_args=default_args,
-        failure_handlers=handlers,
+        failure_handlers=_failure_handlers(settings, config.task or JobTasks()),
         path=f"{FOLDER}/{name}",
-        sensors=sensors,
-        relative_dates=relative,
+        sensors=config.sensors.given() if config.sensors else {},
+        relative_dates=relative_texts,
     )
 
 
-def _add_tasks(
-    folder: Folder, file: JobFile, tree: Map, layers: list[dict[str, Path]], problems: list[Problem]
-) -> None:
-    paths, nodes = _task_paths(layers), {}
-    for index, name in enumerate(sorted(paths) if file.tasks is None else file.tasks):
-        if name in nodes or name not in paths:
-            message = f'"{name}" is listed twice' if name in nodes else f"there is no {name}.yml in this job"
-            problems.append(
-                Problem(message, locate(tree, ["tasks", index]), "" if name in nodes else nearest(name, paths))
-            )
-            continue
-        data = None
-        with collect(problems):
-            data = _layered(name, layers)
-        nodes[name] = task_files.add(folder, name, paths[name], data, problems)
+def _failure_handlers(settings: Settings, task: JobTasks) -> tuple[dict[str, Any], ...]:
+    """A job has the project's handlers, and one more if it asks for Slack."""
+    handlers = engine_dag.handlers(settings.airflow.failure_handlers)
+    if not task.slack_on_failure:
+        return handlers
+    (slack,) = engine_dag.handlers([FailureHandler(type="slack", connection_id=task.slack_conn_id)])
+    if task.slack_channel:
+        slack["channel"] = task.slack_channel
+    return (*handlers, slack)
+
+
+def _add_tasks(folder: Folder, file: JobFile, tree: Map, layers: list[Paths], problems: list[Problem]) -> None:
+    """Where job.yml has no list of tasks, every file is one."""
+    paths = _task_paths(layers)
+    listed = sorted(paths) if file.tasks is None else file.tasks
+    nodes: dict[str, Draft] = {}
+    for index, name in enumerate(listed):
+        if name in nodes:
+            problems.append(Problem(f'"{name}" is listed twice', locate(tree, ["tasks", index])))
+        elif name not in paths:
+            where = locate(tree, ["tasks", index])
+            problems.append(Problem(f"there is no {name}.yml in this job", where, nearest(name, paths)))
+        else:
+            data = None
+            with collect(problems):
+                data = _load_task(name, layers)
+            nodes[name] = task_files.add(folder, name, paths[name], data, problems)
     for name in sorted(paths.keys() - nodes.keys()):
         log.warn("this task never runs: job.yml does not list it", Where(paths[name], 0))
+    _add_relationships(nodes, file, tree, problems)
+
+
+def _add_relationships(nodes: dict[str, Draft], file: JobFile, tree: Map, problems: list[Problem]) -> None:
     for index, pairs in enumerate(file.relationships):
         for before, afters in pairs.items():
             unknown = [name for name in (before, *afters) if name not in nodes]
-            where = locate(tree, ["relationships", index, before])
-            problems += [
-                Problem(f'"{name}" is not among this job\'s tasks', where, nearest(name, nodes))
-                for name in unknown
-                if name not in (file.tasks or ())
-            ]
-            for after in () if unknown else afters:
-                nodes[after].needs.append(nodes[before])
+            for name in unknown:
+                # A task that is listed but has no file is reported already.
+                if name not in (file.tasks or ()):
+                    where = locate(tree, ["relationships", index, before])
+                    problems.append(Problem(f'"{name}" is not among this job\'s tasks', where, nearest(name, nodes)))
+            if not unknown:
+                for after in afters:
+                    nodes[after].needs.append(nodes[before])

@@ -28,68 +28,84 @@ class Tree:
 
 
 def read(settings: Settings, problems: list[Problem]) -> Tree:
-    tree = Tree()
+    by_folder, rules = _list_files(settings.root, problems)
+    tree = Tree(rules=rules)
+    metadata: dict[str, Map] = {}
+    unreadable_metadata = []
+    # Once METADATA and the decorators are taken out of a folder's files, the rest are its tasks.
+    for parent, paths in by_folder.items():
+        if path := paths.pop(_METADATA, None):
+            loaded = yaml_file.try_load(path, problems)
+            if loaded is None:
+                unreadable_metadata.append(Scoped(parent, _METADATA, path))
+            metadata[parent] = loaded or Map(Where(path))
+        decorator_stems = [stem for stem in paths if stem.endswith(_DECORATOR)]
+        for stem in decorator_stems:
+            tree.decorators.append(Scoped(parent, stem.removesuffix(_DECORATOR), paths.pop(stem)))
+
+    for path in by_folder.pop("", {}).values():
+        problems.append(Problem("a task needs a folder, which is its DAG", Where(path), "Move it into one."))
+    for parent, paths in sorted(by_folder.items()):
+        if paths:
+            folder = _folder(settings, parent, metadata, problems)
+            _add_tasks(folder, paths, unreadable_metadata, problems)
+            tree.folders.append(folder)
+    return tree
+
+
+def _list_files(root: Path, problems: list[Problem]) -> tuple[dict[str, dict[str, Path]], list[Scoped]]:
+    """The YAML files, by folder and then by name without the suffix, and the files of rules."""
     by_folder: dict[str, dict[str, Path]] = {}
-    for name, file in files.walk(settings.root / FOLDER, settings.root):
+    rules = []
+    for name, file in files.walk(root / FOLDER, root):
+        is_hidden = "/." in f"/{name}"
+        if is_hidden:
+            continue
         parent, _, leaf = name.rpartition("/")
         stem, _, suffix = leaf.rpartition(".")
-        if "/." in f"/{name}":
-            continue
         if leaf.endswith(RULE_SUFFIX):
-            tree.rules.append(Scoped(parent, leaf, Path(file)))
+            rules.append(Scoped(parent, leaf, Path(file)))
         elif f".{suffix.lower()}" in yaml_file.SUFFIXES:
-            stem = _METADATA if stem.upper() == _METADATA else stem
-            found = by_folder.setdefault(parent, {})
-            if stem in found:
+            if stem.upper() == _METADATA:
+                stem = _METADATA
+            paths = by_folder.setdefault(parent, {})
+            if stem in paths:
                 problems += yaml_file.both_suffixes(Path(file)).problems
-            found[stem] = Path(file)
-    metadata, unread = {}, []
-    for parent, found in by_folder.items():
-        if path := found.pop(_METADATA, None):
-            if (loaded := yaml_file.try_load(path, problems)) is None:
-                unread.append(Scoped(parent, _METADATA, path))
-            metadata[parent] = loaded or Map(Where(path))
-        for stem in [stem for stem in found if stem.endswith(_DECORATOR)]:
-            tree.decorators.append(Scoped(parent, stem.removesuffix(_DECORATOR), found.pop(stem)))
-    for parent, found in sorted(by_folder.items()):
-        if found and not parent:
-            problems += [
-                Problem("a task needs a folder, which is its DAG", Where(path), "Move it into one.")
-                for path in found.values()
-            ]
-        elif found:
-            tree.folders.append(folder := _folder(settings, parent, metadata, problems))
-            # Without their defaults the tasks cannot be judged, beyond their own YAML.
-            lacks_defaults = any(scoped.reaches(folder) for scoped in unread)
-            folder.is_broken |= lacks_defaults
-            for stem, path in found.items():
-                data = yaml_file.try_load(path, problems)
-                task_files.add(folder, stem, path, None if lacks_defaults else data, problems)
-    return tree
+            paths[stem] = Path(file)
+    return by_folder, rules
+
+
+def _add_tasks(
+    folder: Folder, paths: dict[str, Path], unreadable_metadata: list[Scoped], problems: list[Problem]
+) -> None:
+    lacks_defaults = any(scoped.reaches(folder) for scoped in unreadable_metadata)
+    folder.is_broken |= lacks_defaults
+    for stem, path in paths.items():
+        data = yaml_file.try_load(path, problems)
+        if lacks_defaults:
+            # Without its defaults a task cannot be judged, beyond whether its file is valid YAML.
+            data = None
+        task_files.add(folder, stem, path, data, problems)
 
 
 def _folder(settings: Settings, path: str, metadata: dict[str, Map], problems: list[Problem]) -> Folder:
     where = metadata[path].where if path in metadata else Where(settings.root / FOLDER / path, 0)
-    merged, parts = Map(where), path.split("/")
-    for depth in range(len(parts) + 1):
-        merged.pop("dag_id", None)
-        if upper := metadata.get("/".join(parts[:depth])):
-            merged = Metadata.overlay(merged, upper)
-    dag_id = path.replace("/", "_")
+    merged = _inherited_metadata(path, metadata, where)
     defaults = merged["default_args"] if isinstance(merged.get("default_args"), Map) else Map(where)
-    dag = stand_in = task_files.stand_in(dag_id, path, where)
+    default_id = path.replace("/", "_")
+    dag = stand_in = task_files.stand_in(default_id, path, where)
     with collect(problems):
-        if "dag_id" not in merged and ids.legal(dag_id) != dag_id:
-            raise BadInput(
-                f'"{dag_id}" is not an Airflow DAG id', where, "Rename the folder, or set dag_id in its METADATA.yml."
-            )
-        read = Metadata.read(merged.without("default_args"))
-        arguments = read.given("failure_handlers", "sensors")
-        default_args = task_files.default_arguments(defaults, read.timezone)
-        handlers = settings.airflow.failure_handlers if read.failure_handlers is None else read.failure_handlers
-        dag_id = arguments.pop("dag_id", dag_id)
+        if "dag_id" not in merged and ids.legal(default_id) != default_id:
+            fix = "Rename the folder, or set dag_id in its METADATA.yml."
+            raise BadInput(f'"{default_id}" is not an Airflow DAG id', where, fix)
+        config = Metadata.read(merged.without("default_args"))
+        arguments = config.given("failure_handlers", "sensors")
+        default_args = task_files.default_arguments(defaults, config.timezone)
+        handlers = config.failure_handlers
+        if handlers is None:
+            handlers = settings.airflow.failure_handlers
+        dag_id = arguments.pop("dag_id", default_id)
         schedule = schedules.take(arguments, default_args, merged.at.get("catchup", where))
-        sensors = read.sensors.given() if read.sensors else {}
         dag = Dag(
             id=dag_id,
             where=where,
@@ -98,6 +114,17 @@ def _folder(settings: Settings, path: str, metadata: dict[str, Map], problems: l
             default_args=default_args,
             failure_handlers=engine_dag.handlers(handlers),
             path=path,
-            sensors=sensors,
+            sensors=config.sensors.given() if config.sensors else {},
         )
-    return Folder(path, dag, task_files.shared_names(settings), defaults=defaults, is_broken=dag is stand_in)
+    return Folder(path, dag, names=task_files.shared_names(settings), defaults=defaults, is_broken=dag is stand_in)
+
+
+def _inherited_metadata(path: str, metadata: dict[str, Map], where: Where) -> Map:
+    """Merge the METADATA files from the top folder down to `path`. Only `dag_id` is not inherited."""
+    merged = Map(where)
+    parts = path.split("/")
+    for depth in range(len(parts) + 1):
+        merged.pop("dag_id", None)
+        if layer := metadata.get("/".join(parts[:depth])):
+            merged = Metadata.overlay(merged, layer)
+    return merged
