@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-from dagship.delivery.stores.base import Store, in_parallel
+from dagship.delivery.stores.base import Store
 
 _GENERATED = re.compile(rb"# Airflow DAG (\S+), written by dagship")
 _IGNORE_FILE = ".airflowignore"
@@ -25,18 +25,28 @@ def defined_in(source: bytes) -> set[str]:
             module = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return set()
-    constants = {
-        target.id: statement.value
-        for statement in module.body
-        if isinstance(statement, ast.Assign)
-        for target in statement.targets
-        if isinstance(target, ast.Name)
-    }
-    values = [constants.get(node.id) if isinstance(node, ast.Name) else node for node in _id_expressions(module)]
-    return {value.value for value in values if isinstance(value, ast.Constant) and isinstance(value.value, str)}
+    constants = _constants(module)
+    ids = set()
+    for expression in _id_expressions(module):
+        value = constants.get(expression.id) if isinstance(expression, ast.Name) else expression
+        if isinstance(value, ast.Constant) and isinstance(value.value, str):
+            ids.add(value.value)
+    return ids
+
+
+def _constants(module: ast.Module) -> dict[str, ast.expr]:
+    """What is last assigned to each name at the top level of the module."""
+    constants = {}
+    for statement in module.body:
+        if isinstance(statement, ast.Assign):
+            for target in statement.targets:
+                if isinstance(target, ast.Name):
+                    constants[target.id] = statement.value
+    return constants
 
 
 def _id_expressions(module: ast.Module) -> Iterator[ast.expr | None]:
+    """The id that each `DAG(...)`, `DbtDag(...)` and `@dag` is given. That of `@dag` defaults to the function's name."""
     for node in ast.walk(module):
         if isinstance(node, ast.Call) and _last_name(node) in ("DAG", "DbtDag"):
             yield _id_argument(node)
@@ -58,18 +68,21 @@ def _last_name(node: ast.expr) -> str | None:
 def _id_argument(node: ast.expr) -> ast.expr | None:
     if not isinstance(node, ast.Call):
         return None
-    by_keyword = [keyword.value for keyword in node.keywords if keyword.arg == "dag_id"]
-    return next(iter(by_keyword + node.args), None)
+    for keyword in node.keywords:
+        if keyword.arg == "dag_id":
+            return keyword.value
+    return node.args[0] if node.args else None
 
 
 def definers(store: Store, names: Collection[str], ids: Collection[str]) -> Iterator[tuple[str, str, bytes]]:
     """Each of `ids` that one of the named files defines for Airflow, with that file's name and content."""
     relevant = sorted(name for name in names if name.endswith((".py", _IGNORE_FILE)))
-    contents = zip(relevant, in_parallel(store.read, relevant), strict=True)
-    sources = {name: content.data for name, content in contents if content}
+    sources = store.read_many(relevant)
     rules = {name.removesuffix(_IGNORE_FILE): data for name, data in sources.items() if name.endswith(_IGNORE_FILE)}
     for name, source in sources.items():
-        if name.endswith(".py") and any(dag_id.encode() in source for dag_id in ids) and not _is_ignored(name, rules):
+        # Searching the text first saves parsing the files that do not mention any of the ids.
+        may_define_one = name.endswith(".py") and any(dag_id.encode() in source for dag_id in ids)
+        if may_define_one and not _is_ignored(name, rules):
             for dag_id in sorted(defined_in(source).intersection(ids)):
                 yield dag_id, name, source
 
@@ -81,8 +94,9 @@ def _is_ignored(name: str, rules: Mapping[str, bytes]) -> bool:
     for folder, content in rules.items():
         if not name.startswith(folder):
             continue
+        path = name.removeprefix(folder)
         for line in content.decode(errors="replace").splitlines():
-            pattern, path = line.partition("#")[0].strip(), name.removeprefix(folder)
+            pattern = line.partition("#")[0].strip()
             with suppress(re.error, ValueError):
                 if pattern and (GitIgnoreSpec.from_lines([pattern]).match_file(path) or re.search(pattern, path)):
                     return True

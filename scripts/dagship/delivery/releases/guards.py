@@ -11,14 +11,14 @@ from dagship.delivery.releases import dag_ids
 from dagship.delivery.releases.record import Record
 from dagship.delivery.releases.site import Site
 from dagship.delivery.releases.survey import FileChanges, Survey
-from dagship.delivery.stores.base import in_parallel
 from dagship.errors import Problem, some
 
 _DP_CONFIG = re.compile(r"(.*/|)config/[^/]+/airflow\.yml")
+_DP_DAG_ID = re.compile(r"""dag_id:\s*["']?([\w.-]+)""")
 
 
 def ownership(survey: Survey, changes: FileChanges) -> Iterator[Problem]:
-    """What `--adopt` overrides."""
+    """A deploy must not take over files or records that may be someone else's. `--adopt` overrides this."""
     site, record = survey.site, survey.state.record
     if changes.foreign:
         message = f"{site.dags.url} has files that {site.project} ({site.env}) does not own: {some(changes.foreign)}"
@@ -41,7 +41,7 @@ def another_repository(site: Site, record: Record | None) -> Iterator[Problem]:
 
 
 def history(record: Record | None, root: Path, commit: Commit | None) -> Problem | None:
-    """What `--allow-older` overrides: a deploy must build on the commit that is live."""
+    """A deploy must build on the commit that is live. `--allow-older` overrides this."""
     if record is None or record.commit is None:
         return None
     if commit and git.is_older(root, commit, record.commit):
@@ -66,7 +66,9 @@ def duplicate_dags(survey: Survey, changes: FileChanges, content: Mapping[str, b
     ids = _arriving_ids(survey, changes, content)
     if not ids:
         return
-    address, record = survey.site.dags_address, survey.state.record
+    address = survey.site.dags_address
+    record = survey.state.record
+    # Files are listed from the top of the folder that Airflow reads, and ours may lie in a part of it.
     prefix = "".join(f"{part}/" for part in address.parts[len(address.dags_root.parts) :])
     ours = {prefix + name for name in (*content, *changes.delete) if name.endswith(".py")}
     # Files that a changed dags_path left behind have a refusal of their own.
@@ -86,8 +88,9 @@ def _arriving_ids(survey: Survey, changes: FileChanges, content: Mapping[str, by
     # A generated file is named after its DAG, so only a hand-written one can change its id.
     edited = [name for name in changes.change if name.endswith(".py") and not dag_ids.is_generated(content[name])]
     ids = {dag_id for name in added + edited for dag_id in dag_ids.defined_in(content[name])}
-    for before in in_parallel(survey.site.dags.read, set(edited) - set(added) if ids else ()):
-        ids -= dag_ids.defined_in(before.data) if before else set()
+    if ids:
+        for live_source in survey.site.dags.read_many(set(edited) - set(added)).values():
+            ids -= dag_ids.defined_in(live_source)
     return ids
 
 
@@ -95,14 +98,28 @@ def old_loaders(survey: Survey, new_dags: Collection[str]) -> Iterator[Problem]:
     """dp uploaded a loader and its config. While they are there, Airflow has two DAGs of one id."""
     if not new_dags:
         return
-    store, listing = survey.root_store, survey.root_listing
-    for name in listing:
-        if not (config := _DP_CONFIG.fullmatch(name)) or not (content := store.read(name)):
+    store = survey.root_store
+    for name in survey.root_listing:
+        match = _DP_CONFIG.fullmatch(name)
+        if match is None:
             continue
-        ids = set(re.findall(r"""dag_id:\s*["']?([\w.-]+)""", content.data.decode(errors="replace"))) & set(new_dags)
-        for loader in (other for other in listing if ids and re.fullmatch(rf"{re.escape(config[1])}[^/]+\.py", other)):
-            if (code := store.read(loader)) and b"dbt_airflow_factory" in code.data:
-                message = f'dp\'s loader {store.url}/{loader} still defines the DAG "{min(ids)}"'
-                yield Problem(
-                    message, fix="Delete that file, then deploy again. The DAG keeps its history, since its id stays."
-                )
+        config = store.read(name)
+        if config is None:
+            continue
+        ids = set(_DP_DAG_ID.findall(config.data.decode(errors="replace"))) & set(new_dags)
+        if not ids:
+            continue
+        for loader in _dp_loaders(survey, folder=match[1]):
+            yield Problem(
+                f'dp\'s loader {store.url}/{loader} still defines the DAG "{min(ids)}"',
+                fix="Delete that file, then deploy again. The DAG keeps its history, since its id stays.",
+            )
+
+
+def _dp_loaders(survey: Survey, folder: str) -> Iterator[str]:
+    """The Python files that lie directly in `folder` and mention dbt-airflow-factory."""
+    for name in survey.root_listing:
+        if re.fullmatch(rf"{re.escape(folder)}[^/]+\.py", name):
+            source = survey.root_store.read(name)
+            if source and b"dbt_airflow_factory" in source.data:
+                yield name

@@ -37,13 +37,12 @@ def of(dags: Sequence[Dag], locations: Mapping[str, str]) -> Outline:
 
 
 def _dag(dag: Dag) -> DagOutline:
-    tasks = {
-        task.id: _short_hash(task.operator, task.upstream, dict(task.arguments), task.command, dict(task.pod))
-        for task in dag.tasks
-    }
+    tasks = {}
+    for task in dag.tasks:
+        tasks[task.id] = _short_hash(task.operator, task.upstream, dict(task.arguments), task.command, dict(task.pod))
     runner = dag.runner.settings_to_compare if dag.runner else None
     settings = _short_hash(dag.arguments, dag.default_args, dag.failure_handlers, runner)
-    return DagOutline(dag.schedule.describe(), settings, tasks)
+    return DagOutline(schedule=dag.schedule.describe(), settings=settings, tasks=tasks)
 
 
 def _short_hash(*values: object) -> str:
@@ -83,11 +82,13 @@ def _difference(dag_id: str, old: DagOutline, new: DagOutline) -> DagChange:
 
 
 def moves(before: Outline, after: Outline) -> list[Move]:
-    return [
-        Move(node, old, after.locations[node])
-        for node, old in before.locations.items()
-        if after.locations.get(node, old) != old
-    ]
+    """The nodes that both releases have, and that are now built in another place."""
+    moved = []
+    for node, old in before.locations.items():
+        new = after.locations.get(node, old)
+        if new != old:
+            moved.append(Move(node, before=old, after=new))
+    return moved
 
 
 def backfill_runs(schedule: Schedule, now: datetime) -> int:

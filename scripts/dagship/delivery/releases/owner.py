@@ -1,4 +1,4 @@
-"""Whose records are these? Projects can have one name, so the repository and the folder decide."""
+"""Which records are a project's own. Several projects can have one name, so the repository and the folder decide."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ class Owner:
 
     @property
     def checkout(self) -> str:
+        """A hash of the project's path, which tells projects of one name apart where git cannot."""
         return files.fingerprint(self.root)[:12]
 
     def wrote(self, claim: Claim) -> bool:
@@ -35,6 +36,7 @@ class Owner:
             return claim.checkout == self.checkout
         if self.commit.origin != claim.commit.origin:
             return False
+        # Two clones without a remote can have the same origin, so the path must match too.
         return bool(self.commit.repository) or claim.checkout == self.checkout
 
     def inherits(self, claim: Claim) -> bool:
@@ -58,7 +60,9 @@ class Owner:
     def _shares_history(self, ours: Commit, theirs: Commit) -> bool:
         if git.knows(self.root, theirs.sha) or ours.sha[:12] in theirs.ancestors:
             return True
-        return not self.may_be_a_copy_of(theirs) and not set(ours.ancestors).isdisjoint(theirs.ancestors)
+        if self.may_be_a_copy_of(theirs):
+            return False
+        return not set(ours.ancestors).isdisjoint(theirs.ancestors)
 
     def _was_moved_from(self, ours: Commit, theirs: Commit) -> bool:
         """Since their commit, most of the project must have left their folder and arrived in ours."""
@@ -67,10 +71,14 @@ class Owner:
         before = self._sources(theirs.sha, theirs.folder)
         if self._sources(ours.sha, theirs.folder) or self._sources(theirs.sha, ours.folder):
             return False
-        return 2 * len(before & self._sources(ours.sha, ours.folder)) > len(before)
+        arrived = before & self._sources(ours.sha, ours.folder)
+        return 2 * len(arrived) > len(before)
 
     def _sources(self, sha: str, folder: str) -> set[str]:
-        """A project that only runs Airbyte syncs has nothing but its config."""
+        """The files that DAGs are made from, in a folder at a commit."""
         names = git.files_at(self.root, sha, folder)
         sources = {name for name in names if name.partition("/")[0] in _DAG_SOURCES}
-        return sources or {name for name in names if name.startswith("config/") and name.endswith("/airbyte.yml")}
+        if sources:
+            return sources
+        # A project that only runs Airbyte syncs has nothing but its config.
+        return {name for name in names if name.startswith("config/") and name.endswith("/airbyte.yml")}

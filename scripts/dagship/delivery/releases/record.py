@@ -30,7 +30,7 @@ class Release(Struct, frozen=True, kw_only=True):
     image_tags: list[str] = []
     connections: dict[str, str] = {}
     engine: str | None = None
-    # Dates that were given as relative: the text, and what it came to.
+    # Each date that was given as relative is kept as its text, and the date that it came to.
     dates: dict[str, tuple[str, str]] = {}
     archive: str
     is_rehearsal: bool = False
@@ -51,7 +51,7 @@ class Record(Struct, frozen=True, kw_only=True):
     live: int
     # SHA-256 of each file of the live release.
     files: dict[str, str]
-    # As last applied. A rollback leaves Airbyte, and so these, alone.
+    # The Airbyte connections as the last deploy applied them. A rollback changes neither Airbyte nor these.
     connections: dict[str, Known] = {}
     # The commit of the last deploy. A rollback leaves it alone.
     commit: Commit | None = None
@@ -77,10 +77,10 @@ class Record(Struct, frozen=True, kw_only=True):
 
 
 class Pending(Struct, frozen=True, kw_only=True):
-    """Written before the files, so that what a killed deploy left behind is known to be ours."""
+    """A deploy writes this before the DAG files, so that whatever it leaves behind if it is killed is known to be ours."""
 
     format: int = FORMAT
-    # Whose it is, as in the record, which a first deploy has not written yet.
+    # These three say whose the file is. The record says so too, but a first deploy has not written one yet.
     project: str | None = None
     commit: Commit | None = None
     checkout: str | None = None
@@ -116,7 +116,7 @@ class UnusableArchive(Refused):
 
 class DagOutline(Struct, frozen=True):
     schedule: str
-    # Hashes, of the DAG's other settings and of each task.
+    # The DAG's other settings and each of its tasks are kept only as hashes.
     settings: str
     tasks: dict[str, str]
 
@@ -145,7 +145,7 @@ class Archive(Struct, frozen=True):
 
     @classmethod
     def unpack(cls, packed: bytes, url: str, *folders: str) -> "Archive":
-        """Only `folders` are unpacked."""
+        """Unpack the outline, and those of "files" and "engine" that `folders` names. `url` is for the error."""
         try:
             with zipfile.ZipFile(io.BytesIO(packed)) as archive:
                 members: dict[str, dict[str, bytes]] = {"files": {}, "engine": {}}
@@ -154,7 +154,7 @@ class Archive(Struct, frozen=True):
                     if folder in folders:
                         members[folder][name] = archive.read(member)
                 outline = msgspec.json.decode(archive.read("outline.json"), type=Outline)
-                return cls(members["files"], outline, members["engine"])
+                return cls(files=members["files"], outline=outline, engine=members["engine"])
         # A damaged header can name an unknown compression, a password or an impossible offset.
         except (
             zipfile.BadZipFile,
@@ -179,7 +179,8 @@ def encode(value: Any) -> bytes:
 
 def decode(data: bytes, kind: type[T], url: str) -> T:
     try:
-        if (version := msgspec.json.decode(data, type=_Versioned).format) > FORMAT:
+        version = msgspec.json.decode(data, type=_Versioned).format
+        if version > FORMAT:
             raise Refused(f"{url} has format {version}, which a newer dagship wrote", fix="Upgrade dagship.")
         return msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -16,7 +16,7 @@ PARALLEL = 16
 
 class Listed(NamedTuple):
     version: str
-    # Not every store or object has one; without it the content is read.
+    # Not every store or object has a checksum. Without one, the file is downloaded in order to be compared.
     md5: str | None
 
 
@@ -35,12 +35,12 @@ def md5(data: bytes) -> str:
 
 
 def md5_header(data: bytes) -> str:
-    """The service refuses an upload that does not match this."""
+    """The checksum to send with an upload. The service refuses content that does not match it."""
     return base64.b64encode(bytes.fromhex(md5(data))).decode()
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """After a failure, what has started ends and nothing more starts."""
+    """Call `work` on each item, in threads. Once a failure is seen, running calls finish and no more are started."""
     pool = ThreadPoolExecutor(PARALLEL)
     try:
         return list(pool.map(work, items))
@@ -60,21 +60,28 @@ class Store(ABC):
 
     @abstractmethod
     def _put(self, name: str, data: bytes, version: str | None) -> str | None:
-        """The new version, or None if the condition failed."""
+        """Write the file if it is at `version`, or is absent for None. Returns the new version, or None if it is not."""
 
     @abstractmethod
     def _remove(self, name: str, version: str) -> bool:
-        """False if the condition failed."""
+        """Delete the file if it is at `version`. Returns False if it is not."""
+
+    def read_many(self, names: Collection[str]) -> dict[str, bytes]:
+        """Read the files in parallel, and return them in the order of `names`. Those that do not exist are left out."""
+        contents = zip(names, in_parallel(self.read, names), strict=True)
+        return {name: content.data for name, content in contents if content}
 
     def write(self, name: str, data: bytes, version: str | None) -> str:
         """Replace `version`, or with None create the file. Returns the new version."""
         if written := self._put(name, data, version):
             return written
         # A retry fails the condition when the first try arrived and its reply did not.
-        if (found := self.read(name)) and found.data == data:
-            return found.version
+        current = self.read(name)
+        if current and current.data == data:
+            return current.version
         raise Conflict(f"{self.url}/{name}")
 
     def delete(self, name: str, version: str) -> None:
+        """Delete `version` of the file. It is no conflict if the file has gone already."""
         if not self._remove(name, version) and self.read(name):
             raise Conflict(f"{self.url}/{name}")
