@@ -26,7 +26,7 @@ class Api(ABC):
 
     @abstractmethod
     def create(self, body: Json) -> Json:
-        """One attempt: the API has no idempotency key."""
+        """Send one request and never repeat it: the API has no idempotency key, so a retry could create a second."""
 
     @abstractmethod
     def update(self, live: Json, patch: Json) -> None: ...

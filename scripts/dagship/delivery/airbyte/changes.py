@@ -11,7 +11,7 @@ from dagship.delivery.airbyte.wanted import Wanted
 
 class Known(Struct, frozen=True):
     id: str
-    # As typed, so with no resolved variable in it.
+    # The settings are kept as they were typed, so that no variable's value is stored.
     settings: dict[str, Any]
 
 
@@ -23,23 +23,26 @@ class Change(Struct, frozen=True):
 
 
 def against_record(wanted: Sequence[Wanted], known: Mapping[str, Known]) -> list[Change]:
-    """For a plan that cannot ask Airbyte."""
-    changes = []
-    for item in wanted:
-        if (old := known.get(item.key)) is None:
-            changes.append(Change(item.key, "create"))
-            continue
-        moved = [
-            FieldChange(key, old.settings.get(key), item.body[key])
-            for key in FIXED
-            if old.settings.get(key) != item.body[key]
-        ]
-        fields = moved + compare(old.settings, item.body, "syncCatalog", item.where)[0]
-        changes.append(Change(item.key, "replace" if moved else "update" if fields else "unchanged", old.id, fields))
+    """Compare with what the last deploy recorded, for a plan that cannot ask Airbyte."""
+    changes = [_change(item, known.get(item.key)) for item in wanted]
     return with_left(changes, known)
 
 
+def _change(wanted: Wanted, old: Known | None) -> Change:
+    if old is None:
+        return Change(wanted.key, "create")
+    moved = []
+    for key in FIXED:
+        if old.settings.get(key) != wanted.body[key]:
+            moved.append(FieldChange(key, old.settings.get(key), wanted.body[key]))
+    edited, _ = compare(old.settings, wanted.body, "syncCatalog", wanted.where)
+    if moved:
+        return Change(wanted.key, "replace", old.id, moved + edited)
+    return Change(wanted.key, "update" if edited else "unchanged", old.id, edited)
+
+
 def with_left(changes: list[Change], known: Mapping[str, Known]) -> list[Change]:
-    """Adds the connections that the file no longer has. They are never deleted."""
-    used = {change.id for change in changes} | {change.key for change in changes}
-    return changes + [Change(key, "left", old.id) for key, old in known.items() if not {key, old.id} & used]
+    """Add the connections that the file no longer has. They are never deleted."""
+    in_use = {change.id for change in changes} | {change.key for change in changes}
+    left = [Change(key, "left", old.id) for key, old in known.items() if key not in in_use and old.id not in in_use]
+    return changes + left

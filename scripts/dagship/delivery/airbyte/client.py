@@ -11,7 +11,9 @@ import httpx
 from dagship import http, secrets
 from dagship.errors import BadInput, ServiceFailed
 
-_ID, _SECRET, _TOKEN = "AIRBYTE_CLIENT_ID", "AIRBYTE_CLIENT_SECRET", "AIRBYTE_TOKEN"
+_ID = "AIRBYTE_CLIENT_ID"
+_SECRET = "AIRBYTE_CLIENT_SECRET"
+_TOKEN = "AIRBYTE_TOKEN"
 # A server without a route answers 404 or 405, or its web app answers with a page.
 NO_ROUTE = (404, 405)
 
@@ -36,17 +38,20 @@ class Client:
             "client_id": os.environ.get(_ID, "").strip(),
             "client_secret": os.environ.get(_SECRET, "").strip(),
         }
-        if any(self._login.values()) != all(self._login.values()):
+        self._can_renew = all(self._login.values())
+        if any(self._login.values()) and not self._can_renew:
             raise BadInput(f"only one of {_ID} and {_SECRET} is set", fix="Set both.")
-        self._renew_at = 0.0 if all(self._login.values()) else float("inf")
+        # With an id and a secret, the first request fetches a token. Without them, none does.
+        self._renew_at = 0.0 if self._can_renew else float("inf")
         if token := os.environ.get(_TOKEN, "").strip():
             self._use(token)
 
     def once(self, method: str, url: str, *, also: Container[int] = (), **options: Any) -> httpx.Response:
+        """Send a request, and send it again only if its token was refused. Statuses in `also` are not failures."""
         if time.monotonic() >= self._renew_at:
             self._renew()
         reply = self.service.once(method, url, also=range(400, 407), **options)
-        if reply.status_code == 401 and all(self._login.values()):
+        if reply.status_code == 401 and self._can_renew:
             self._renew()
             reply = self.service.once(method, url, also=range(400, 407), **options)
         if reply.is_success or reply.status_code in also:
@@ -56,6 +61,7 @@ class Client:
         raise self.service.failure(reply)
 
     def call(self, method: str, url: str, *, also: Container[int] = (), **options: Any) -> httpx.Response:
+        """Like `once`, but with retries, so the request must be safe to repeat."""
         return http.retrying(lambda: self.once(method, url, also=also, **options))
 
     def json(self, method: str, url: str, **options: Any) -> Any:

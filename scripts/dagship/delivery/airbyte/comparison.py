@@ -9,6 +9,7 @@ from msgspec import Struct
 from dagship.delivery.airbyte.meaning import Json
 from dagship.errors import BadInput, Where, some
 
+# An update cannot change these fields, so a change to either takes a new connection.
 FIXED = ("sourceId", "destinationId")
 
 
@@ -28,7 +29,10 @@ def differences(before: Any, after: Any, path: str) -> Iterator[FieldChange]:
     elif isinstance(after, list) and isinstance(before, list) and len(before) == len(after):
         if any(next(differences(old, new, path), None) for old, new in zip(before, after, strict=True)):
             yield FieldChange(path, before, after)
-    elif before != after and not (before is None and after in ("", [], False)):
+    elif before is None and after in ("", [], False):
+        # An empty value means the same as a missing one.
+        return
+    elif before != after:
         yield FieldChange(path, before, after)
 
 
@@ -37,54 +41,85 @@ def _unordered(items: Any) -> list[str]:
 
 
 def overlay(before: Json, after: Json) -> Json:
-    return before | {
-        key: before[key] | value if isinstance(value, dict) and isinstance(before.get(key), dict) else value
-        for key, value in after.items()
-    }
+    """`after` laid over `before`. Where both have a mapping under one key the two are merged, but no deeper."""
+    merged = dict(before)
+    for key, value in after.items():
+        if isinstance(value, dict) and isinstance(before.get(key), dict):
+            merged[key] = before[key] | value
+        else:
+            merged[key] = value
+    return merged
+
+
+def _described(stream: Json) -> Json:
+    """The part of a stream that has its name: `stream` in the Configuration API, and the whole in the public one."""
+    described: Json = stream.get("stream", stream)
+    return described
+
+
+def qualified_name(namespace: str | None, name: str) -> str:
+    return ".".join(part for part in (namespace, name) if part)
 
 
 def stream_label(stream: Json) -> str:
-    described = stream.get("stream", stream)
-    return ".".join(filter(None, (described.get("namespace"), described["name"])))
+    described = _described(stream)
+    return qualified_name(described.get("namespace"), described["name"])
 
 
 def matching(stream: Json, candidates: list[Json], where: Where) -> Json | None:
-    """By name, and by namespace where the file gives one."""
-    ours = stream.get("stream", stream)
-    found = [other for other in candidates if other.get("stream", other)["name"] == ours["name"]]
+    """The one candidate with the stream's name, and with its namespace where the file gives one."""
+    ours = _described(stream)
+    matches = [other for other in candidates if _described(other)["name"] == ours["name"]]
     if "namespace" in ours:
-        found = [other for other in found if other.get("stream", other).get("namespace") == ours["namespace"]]
-    if len(found) > 1:
-        raise BadInput(
-            f"the stream {ours['name']} could be {some(map(stream_label, found))}", where, "Give its namespace."
-        )
-    return found[0] if found else None
+        matches = [other for other in matches if _described(other).get("namespace") == ours["namespace"]]
+    if len(matches) > 1:
+        message = f"the stream {ours['name']} could be {some(map(stream_label, matches))}"
+        raise BadInput(message, where, "Give its namespace.")
+    return matches[0] if matches else None
 
 
 def compare(live: Json, wanted: Json, catalog: str, where: Where) -> tuple[list[FieldChange], Json]:
-    """What differs, and the patch for it. A catalog is replaced whole, so the patch resends all that is live in it."""
+    """What differs, and the patch for it. `catalog` is the field that holds the streams."""
     changes: list[FieldChange] = []
     patch = {}
     for key, value in wanted.items():
-        if key not in (catalog, *FIXED) and (found := list(differences(live.get(key), value, key))):
-            changes += found
+        if key == catalog or key in FIXED:
+            continue
+        field_changes = list(differences(live.get(key), value, key))
+        if field_changes:
+            changes += field_changes
             patch[key] = value
-    if catalog not in wanted:
-        return changes, patch
-    streams = [
-        stream
-        for stream in (live.get(catalog) or {}).get("streams") or ()
-        if stream.get("config", {}).get("selected", True)
-    ]
+    if catalog in wanted:
+        stream_changes, streams = _compare_streams(_synced_streams(live, catalog), wanted[catalog]["streams"], where)
+        if stream_changes:
+            changes += stream_changes
+            patch[catalog] = {"streams": streams}
+    return changes, patch
+
+
+def _synced_streams(connection: Json, catalog: str) -> list[Json]:
+    streams = (connection.get(catalog) or {}).get("streams") or ()
+    return [stream for stream in streams if stream.get("config", {}).get("selected", True)]
+
+
+def _compare_streams(live: list[Json], wanted: list[Json], where: Where) -> tuple[list[FieldChange], list[Json]]:
+    """What differs, and the streams to send. A catalog is replaced whole, so each stream's live settings are resent."""
     by_name: dict[str, list[Json]] = {}
-    for stream in streams:
-        by_name.setdefault(stream.get("stream", stream)["name"], []).append(stream)
-    merged, kept, before = [], set(), len(changes)
-    for stream in wanted[catalog]["streams"]:
-        old = matching(stream, by_name.get(stream.get("stream", stream)["name"], []), where)
-        kept.add(id(old))
+    for stream in live:
+        by_name.setdefault(_described(stream)["name"], []).append(stream)
+    changes: list[FieldChange] = []
+    merged = []
+    kept = set()
+    for stream in wanted:
+        old = matching(stream, by_name.get(_described(stream)["name"], []), where)
         merged.append(overlay(old or {}, stream))
         path = f"streams.{stream_label(stream)}"
-        changes += differences(old, stream, path) if old else [FieldChange(path, None, "synced")]
-    changes += [FieldChange(f"streams.{stream_label(old)}", "synced", None) for old in streams if id(old) not in kept]
-    return changes, patch | ({catalog: {"streams": merged}} if len(changes) > before else {})
+        if old:
+            kept.add(id(old))
+            changes += differences(old, stream, path)
+        else:
+            changes.append(FieldChange(path, before=None, after="synced"))
+    for stream in live:
+        if id(stream) not in kept:
+            changes.append(FieldChange(f"streams.{stream_label(stream)}", before="synced", after=None))
+    return changes, merged

@@ -16,7 +16,9 @@ class _Field(NamedTuple):
     def number(self, text: str) -> int | None:
         if text in self.names:
             return self.names.index(text) + 1
-        return int(text) if text.isdecimal() and self.lowest <= int(text) <= self.highest else None
+        if text.isdecimal() and self.lowest <= int(text) <= self.highest:
+            return int(text)
+        return None
 
 
 _DAY = _Field("day of the month", 1, 31)
@@ -52,6 +54,7 @@ def fault(expression: str) -> str | None:
 
 
 def _is_valid(field: _Field, part: str) -> bool:
+    """In Quartz, `L` means the last day, `15W` the weekday nearest to the 15th, and `FRI#3` the third Friday."""
     if not part.isascii():
         return False
     if field is _DAY and (last := re.fullmatch(r"L(?:-(\d+))?W?", part)):
@@ -66,15 +69,19 @@ def _is_valid(field: _Field, part: str) -> bool:
 
 
 def _is_range(field: _Field, item: str) -> bool:
-    """A value, `a-b` or `*`, each with or without a `/step`."""
+    """Whether the item is a value, `a-b` or `*`, each with or without a `/step`."""
     span, slash, step = item.partition("/")
     if slash and not (step.isdecimal() and 1 <= int(step) <= field.highest):
         return False
     if span == "*" or (slash and not span):
         return True
     ends = span.split("-")
-    numbers = [number for end in ends if (number := field.number(end)) is not None]
-    if len(ends) > 2 or len(numbers) < len(ends) or ends[0].isdecimal() != ends[-1].isdecimal():
+    first = field.number(ends[0])
+    last = field.number(ends[-1])
+    if len(ends) > 2 or first is None or last is None:
         return False
-    # Any other range may wrap around, as FRI-MON does.
-    return field is not _YEAR or numbers[0] <= numbers[-1]
+    mixes_name_and_number = ends[0].isdecimal() != ends[-1].isdecimal()
+    if mixes_name_and_number:
+        return False
+    # A range may wrap around, as FRI-MON does, unless it is one of years.
+    return field is not _YEAR or first <= last

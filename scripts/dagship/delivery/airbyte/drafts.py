@@ -18,7 +18,7 @@ from dagship.errors import ServiceFailed
 
 # How many seconds an unanswered create is awaited. One that lands later only leaves a draft that nothing uses.
 _PATIENCE = 30
-_LONGEST_PAUSE = 4
+_LONGEST_PAUSE_SECONDS = 4
 _MOST_UNANSWERED = 2
 
 
@@ -38,7 +38,7 @@ def _note_name(folder: str, wanted: Wanted) -> str:
 
 
 def remove_notes(store: Store, folder: str, existing: Iterable[Wanted]) -> None:
-    """Nobody has to wait for a connection that exists, whichever run left its note."""
+    """Delete the notes of connections that exist, whichever run left them, since nobody has to wait for those."""
     names = {_note_name(folder, wanted) for wanted in existing}
     for name, listed in store.listing(f"{folder}/").items():
         if name in names:
@@ -46,15 +46,23 @@ def remove_notes(store: Store, folder: str, existing: Iterable[Wanted]) -> None:
 
 
 class Creation:
-    """A note in `store` outlives this process, and tells the next run until when a create may still land."""
+    """The attempts to create one draft.
+
+    Before each request a note is written to `store`. It outlives this process, and tells the next run until when the
+    create may still land.
+    """
 
     def __init__(self, api: Api, wanted: Wanted, store: Store, folder: str, live: Callable[[], list[Json]]) -> None:
-        self._api, self._wanted, self._store, self._live = api, wanted, store, live
+        self._api = api
+        self._wanted = wanted
+        self._store = store
+        self._live = live
         self._identity = draft_identity(wanted)
-        self._name = _note_name(folder, wanted)
-        note = store.read(self._name)
-        self._version = note.version if note else None
+        self._note_name = _note_name(folder, wanted)
+        note = store.read(self._note_name)
+        self._note_version = note.version if note else None
         self._may_land_until = float(json.loads(note.data)["may_land_until"]) if note else 0.0
+        # Once any create has been sent, its draft is looked for before another is sent.
         self._must_look = note is not None
         self._unanswered = 0
 
@@ -65,13 +73,16 @@ class Creation:
 
     def _expect_a_draft(self) -> None:
         deadline = time.time() + _PATIENCE
-        self._version = self._store.write(self._name, json.dumps({"may_land_until": deadline}).encode(), self._version)
-        self._may_land_until, self._must_look = deadline, True
+        note = json.dumps({"may_land_until": deadline}).encode()
+        self._note_version = self._store.write(self._note_name, note, self._note_version)
+        self._may_land_until = deadline
+        self._must_look = True
 
     def _forget(self) -> None:
-        if self._version:
-            self._store.delete(self._name, self._version)
-        self._version, self._may_land_until = None, 0.0
+        if self._note_version:
+            self._store.delete(self._note_name, self._note_version)
+        self._note_version = None
+        self._may_land_until = 0.0
 
     def _attempt(self, body: Json, require_lock: Callable[[], None]) -> Json:
         if self._must_look and (draft := self._wait()):
@@ -91,20 +102,23 @@ class Creation:
             self._expect_a_draft()
             raise
         except ServiceFailed:
+            # The server is not at work on this request, so no later run has to wait for it.
             self._forget()
             raise
 
     def _wait(self) -> Json | None:
-        """The last look comes after the deadline."""
-        pause, has_waited = 0.5, False
+        """Look for the draft until it appears or can no longer be expected. The last look comes after the deadline."""
+        pause = 0.5
+        has_waited = False
         while True:
-            left = self._may_land_until - time.time()
-            if drafts := [connection for connection in self._live() if identity(connection) == self._identity]:
+            seconds_left = self._may_land_until - time.time()
+            drafts = [connection for connection in self._live() if identity(connection) == self._identity]
+            if drafts:
                 return oldest_first(drafts)[0]
-            if left <= 0:
+            if seconds_left <= 0:
                 return None
             if not has_waited:
                 has_waited = True
-                log.say(f"Waiting up to {left:.0f} s for an unanswered request to create {self._wanted.key}")
-            time.sleep(min(pause, left))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+                log.say(f"Waiting up to {seconds_left:.0f} s for an unanswered request to create {self._wanted.key}")
+            time.sleep(min(pause, seconds_left))
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

@@ -26,7 +26,9 @@ def schedule(connection: Json) -> Json:
     if not connection.keys() & SCHEDULE_KEYS:
         return {}
     data = connection.get("scheduleData") or {}
-    kind = connection.get("scheduleType") or ("cron" if "cron" in data else "basic")
+    kind = connection.get("scheduleType")
+    if not kind:
+        kind = "cron" if "cron" in data else "basic"
     interval = data.get("basicSchedule") or connection.get("schedule")
     if kind == "basic" and interval:
         return {"scheduleType": kind, "scheduleData": {"basicSchedule": interval}}
@@ -51,5 +53,5 @@ def stream_config(given: Json) -> Json:
 
 
 def selected_fields(config: Json) -> list[str]:
-    """Empty where every field is synced."""
+    """The names of the fields that a stream selects. The list is empty where every field is synced."""
     return [field["fieldPath"][0] for field in config.get("selectedFields") or ()]

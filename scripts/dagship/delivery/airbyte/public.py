@@ -9,7 +9,8 @@ from dagship.delivery.airbyte.meaning import Json
 from dagship.delivery.airbyte.wanted import Wanted
 from dagship.errors import BadInput
 
-_PAGE = 100
+_PAGE_SIZE = 100
+# Both APIs spell these fields alike.
 _SAME = ("name", "sourceId", "destinationId", "namespaceFormat", "prefix", "status", "tags")
 _SAME_IN_STREAMS = ("cursorField", "primaryKey", "selectedFields", "mappers", "includeFiles", "destinationObjectName")
 _TRANSLATED = ("namespaceDefinition", "nonBreakingChangesPreference", "syncCatalog", *meaning.SCHEDULE_KEYS)
@@ -26,15 +27,15 @@ class PublicApi(Api):
 
     def _all(self, route: str, **query: Any) -> list[Json]:
         """`next` can be set on the last page and can name another host, so offsets are counted here."""
-        found: list[Json] = []
+        items: list[Json] = []
         while True:
-            page = self.client.json(
-                "GET", f"{self.client.public}/{route}", params=query | {"limit": _PAGE, "offset": len(found)}
-            )
+            params = query | {"limit": _PAGE_SIZE, "offset": len(items)}
+            page = self.client.json("GET", f"{self.client.public}/{route}", params=params)
             data = page.get("data") or []
-            found += data
-            if not data or (len(data) < _PAGE and not page.get("next")):
-                return found
+            items += data
+            is_last_page = len(data) < _PAGE_SIZE and not page.get("next")
+            if not data or is_last_page:
+                return items
 
     def translate(self, wanted: Wanted, live: Json | None) -> Json:
         given = wanted.body
@@ -47,10 +48,10 @@ class PublicApi(Api):
             body["schedule"] = _schedule(schedule, wanted)
         if "syncCatalog" in given:
             body[self.catalog] = {"streams": [_stream(stream) for stream in given["syncCatalog"]["streams"]]}
-        if left := [key for key in given if key not in _SAME + _TRANSLATED and given[key]]:
-            log.warn(
-                f"{', '.join(left)} of {wanted.key} has no effect: Airbyte's public API has no such field", wanted.where
-            )
+        unsupported = [key for key in given if key not in _SAME + _TRANSLATED and given[key]]
+        if unsupported:
+            message = f"{', '.join(unsupported)} of {wanted.key} has no effect: Airbyte's public API has no such field"
+            log.warn(message, wanted.where)
         return body
 
     def complete(self, wanted: Wanted, body: Json, live: Json | None) -> Json:
@@ -63,8 +64,8 @@ class PublicApi(Api):
                 raise BadInput(f"{stream['name']} needs syncMode and destinationSyncMode", wanted.where, "State them.")
             # The listing has an empty selection where every field is synced, and a request with one is refused.
             streams.append({key: value for key, value in stream.items() if value or key != "selectedFields"})
-        actors = {key: wanted.body[key] for key in ("sourceId", "destinationId")}
-        offered = self.client.json("GET", f"{self.client.public}/streams", params=actors)
+        ends = {"sourceId": wanted.body["sourceId"], "destinationId": wanted.body["destinationId"]}
+        offered = self.client.json("GET", f"{self.client.public}/streams", params=ends)
         BadInput.raise_all(offer.faults(streams, offered, wanted))
         return body | {self.catalog: {"streams": streams}}
 
@@ -77,7 +78,7 @@ class PublicApi(Api):
 
 
 def _as_sent(connection: Json) -> Json:
-    """A reply has the time zone at the end of its cron expression."""
+    """A reply has the time zone at the end of its cron expression. It is removed, so that it shows as no change."""
     if expression := connection.get("schedule", {}).get("cronExpression"):
         connection["schedule"]["cronExpression"] = expression.removesuffix(" UTC")
     return connection
@@ -86,7 +87,8 @@ def _as_sent(connection: Json) -> Json:
 def _schedule(schedule: Json, wanted: Wanted) -> Json:
     if schedule["scheduleType"] == "manual":
         return schedule
-    if (cron := schedule["scheduleData"].get("cron")) and cron["cronTimeZone"] == "UTC":
+    cron = schedule["scheduleData"].get("cron")
+    if cron and cron["cronTimeZone"] == "UTC":
         return {"scheduleType": "cron", "cronExpression": cron["cronExpression"]}
     fix = "Use `scheduleType: manual`, or `cron` with scheduleData.cron in UTC."
     raise BadInput(f"Airbyte's public API cannot set the schedule of {wanted.key}", wanted.where, fix)

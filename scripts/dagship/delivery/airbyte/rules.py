@@ -1,6 +1,7 @@
 """What Airbyte would refuse in a connection, as far as that can be told without asking it."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 from uuid import UUID
 
 from dagship.config import times
@@ -8,8 +9,15 @@ from dagship.delivery.airbyte import cron, meaning
 from dagship.delivery.airbyte.meaning import Json
 from dagship.errors import Problem, Where
 
-# Gives the position of a path inside the connection's settings.
+# Such a function gives the position of a path inside the connection's settings.
 At = Callable[..., Where]
+
+
+class _Fault(NamedTuple):
+    # The key of the stream's config that the problem is shown at.
+    key: str
+    message: str
+    fix: str
 
 
 def faults(connection: Json, at: At) -> Iterator[Problem]:
@@ -43,15 +51,20 @@ def _schedule_faults(connection: Json, at: At) -> Iterator[Problem]:
         where = at("scheduleType" if "scheduleType" in connection else "scheduleData")
         yield Problem(f"a {kind} schedule needs scheduleData.{needed}", where, "Add it.")
     elif kind == "cron":
-        expression, zone = (schedule["scheduleData"]["cron"][key] for key in ("cronExpression", "cronTimeZone"))
-        if not _is_template(expression) and (reason := cron.fault(expression)):
-            yield Problem(
-                f'Airbyte refuses the cron expression "{expression}": {reason}',
-                at("scheduleData", "cron", "cronExpression"),
-                'It reads Quartz\'s syntax, in which "0 30 4 * * ?" is every day at 04:30.',
-            )
-        if not _is_template(zone) and (reason := _zone_fault(zone)):
-            yield Problem(reason, at("scheduleData", "cron", "cronTimeZone"))
+        yield from _cron_faults(schedule["scheduleData"]["cron"], at)
+
+
+def _cron_faults(given: Json, at: At) -> Iterator[Problem]:
+    expression = given["cronExpression"]
+    if not _is_template(expression) and (reason := cron.fault(expression)):
+        yield Problem(
+            f'Airbyte refuses the cron expression "{expression}": {reason}',
+            at("scheduleData", "cron", "cronExpression"),
+            'It reads Quartz\'s syntax, in which "0 30 4 * * ?" is every day at 04:30.',
+        )
+    zone = given["cronTimeZone"]
+    if not _is_template(zone) and (reason := _zone_fault(zone)):
+        yield Problem(reason, at("scheduleData", "cron", "cronTimeZone"))
 
 
 def _zone_fault(zone: str) -> str | None:
@@ -70,8 +83,10 @@ def _catalog_faults(streams: list[Json], at: At) -> Iterator[Problem]:
         config = stream.get("config", {})
         if not config.get("selected", True):
             continue
-        name, namespace = stream["stream"]["name"], stream["stream"].get("namespace")
+        name = stream["stream"]["name"]
+        namespace = stream["stream"].get("namespace")
         earlier = namespaces.setdefault(name, set())
+        # A stream without a namespace could be any stream of its name.
         if earlier and (namespace is None or earlier & {namespace, None}):
             where = at("syncCatalog", "streams", index)
             yield Problem(f"the stream {name} is listed twice", where, "Keep one, or give each its namespace.")
@@ -82,32 +97,46 @@ def _catalog_faults(streams: list[Json], at: At) -> Iterator[Problem]:
         yield Problem("no stream is selected", at("syncCatalog"), "Select one, or set `status: inactive`.")
 
 
-def _stream_faults(name: str, given: Json) -> Iterator[tuple[str, str, str]]:
-    """The key at fault, the message and the fix."""
+def _stream_faults(name: str, given: Json) -> Iterator[_Fault]:
     config = meaning.stream_config(given)
-    modes = (config.get("syncMode"), config.get("destinationSyncMode"))
-    if any(modes) and not all(modes):
-        yield "syncMode", f"{name} needs both syncMode and destinationSyncMode", ""
-    elif all(modes) and modes not in meaning.MODES:
-        possible = ", ".join(destination for source, destination in meaning.MODES if source == modes[0])
-        message = f"Airbyte has no sync mode {modes[0]} with {modes[1]}, which {name} asks for"
-        yield "destinationSyncMode", message, f"Use one of {possible}."
+    yield from _mode_faults(name, config)
     if any(not path or len(set(path)) < len(path) for path in config.get("primaryKey", ())):
-        yield "primaryKey", f"a part of the primary key of {name} is empty or repeats a name", "Write [[a], [b]]."
+        message = f"a part of the primary key of {name} is empty or repeats a name"
+        yield _Fault("primaryKey", message, "Write [[a], [b]].")
         return
     if given.get("fieldSelectionEnabled") and not given.get("selectedFields"):
-        yield "fieldSelectionEnabled", f"{name} selects no field", "List them in selectedFields, or remove this."
+        yield _Fault(
+            "fieldSelectionEnabled", f"{name} selects no field", "List them in selectedFields, or remove this."
+        )
+    yield from _selection_faults(name, config)
+
+
+def _mode_faults(name: str, config: Json) -> Iterator[_Fault]:
+    source_mode = config.get("syncMode")
+    destination_mode = config.get("destinationSyncMode")
+    if not source_mode and not destination_mode:
+        return
+    if not source_mode or not destination_mode:
+        yield _Fault("syncMode", f"{name} needs both syncMode and destinationSyncMode", "")
+    elif (source_mode, destination_mode) not in meaning.MODES:
+        possible = ", ".join(destination for source, destination in meaning.MODES if source == source_mode)
+        message = f"Airbyte has no sync mode {source_mode} with {destination_mode}, which {name} asks for"
+        yield _Fault("destinationSyncMode", message, f"Use one of {possible}.")
+
+
+def _selection_faults(name: str, config: Json) -> Iterator[_Fault]:
     if any(len(field.get("fieldPath", ())) != 1 for field in config.get("selectedFields", ())):
-        yield "selectedFields", f"each fieldPath of {name} must be one name", "Airbyte selects only top-level fields."
+        message = f"each fieldPath of {name} must be one name"
+        yield _Fault("selectedFields", message, "Airbyte selects only top-level fields.")
         return
     selected = meaning.selected_fields(config)
     if len(set(selected)) < len(selected):
-        yield "selectedFields", f"{name} selects a field twice", "Keep one."
-    needed = {}
-    if modes[0] == "incremental" and "cursorField" in config:
-        needed[config["cursorField"][0]] = "cursor"
-    if modes[1] in meaning.KEYED_MODES:
-        needed |= {path[0]: "primary key" for path in config.get("primaryKey", ())}
-    for field, role in needed.items():
+        yield _Fault("selectedFields", f"{name} selects a field twice", "Keep one.")
+    roles = {}
+    if config.get("syncMode") == "incremental" and "cursorField" in config:
+        roles[config["cursorField"][0]] = "cursor"
+    if config.get("destinationSyncMode") in meaning.KEYED_MODES:
+        roles |= {path[0]: "primary key" for path in config.get("primaryKey", ())}
+    for field, role in roles.items():
         if selected and field not in selected and not _is_template([field, *selected]):
-            yield "selectedFields", f"the selected fields of {name} lack its {role} {field}", "Add it."
+            yield _Fault("selectedFields", f"the selected fields of {name} lack its {role} {field}", "Add it.")

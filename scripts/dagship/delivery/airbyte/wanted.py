@@ -17,7 +17,7 @@ from dagship.errors import BadInput, Problem, Where
 @dataclass(frozen=True)
 class Wanted:
     key: str
-    # In the Configuration API's shape, with only the fields that the file states and the streams that it selects.
+    # It has the Configuration API's shape, with only the fields that the file states and the streams that it selects.
     body: Json
     where: Where
 
@@ -27,13 +27,16 @@ class Wanted:
 
 
 def identity(connection: Json) -> tuple[str, str, str]:
+    """What a connection is recognised by where no record holds its id."""
     return connection["name"], connection["sourceId"].lower(), connection["destinationId"].lower()
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Section):
         return {key: _plain(item) for key, item in value.given().items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value
 
 
 def _given(settings: Settings) -> dict[str, Json]:
@@ -45,10 +48,20 @@ def _wanted(settings: Settings, given: dict[str, Json]) -> list[Wanted]:
     wanted = []
     for key, body in given.items():
         if "syncCatalog" in body:
-            streams = [{"config": {}} | stream for stream in body["syncCatalog"]["streams"]]
-            body["syncCatalog"] = {"streams": [stream for stream in streams if stream["config"].pop("selected", True)]}
+            body["syncCatalog"] = {"streams": _selected_streams(body["syncCatalog"]["streams"])}
         wanted.append(Wanted(key, body, settings.where("airbyte", "connections", key)))
     return wanted
+
+
+def _selected_streams(streams: list[Json]) -> list[Json]:
+    """Each stream that is returned has a `config`, and no `selected` in it."""
+    selected = []
+    for given in streams:
+        stream: Json = {"config": {}} | given
+        is_selected = stream["config"].pop("selected", True)
+        if is_selected:
+            selected.append(stream)
+    return selected
 
 
 def _faults(settings: Settings, given: dict[str, Json]) -> Iterator[Problem]:
@@ -57,11 +70,12 @@ def _faults(settings: Settings, given: dict[str, Json]) -> Iterator[Problem]:
 
 
 def as_typed(settings: Settings) -> list[Wanted]:
-    """With `env_var()` unresolved: the form that may be stored and shown."""
+    """The connections with `env_var()` unresolved, which is the form that may be stored and shown."""
     return _wanted(settings, _given(settings))
 
 
 def resolved(settings: Settings) -> list[Wanted]:
+    """The connections as Airbyte is to get them. Their values may hold secrets."""
     given = {key: settings.resolve(body, "airbyte", "connections", key) for key, body in _given(settings).items()}
     BadInput.raise_all(_faults(settings, given))
     return _wanted(settings, given)
@@ -70,26 +84,39 @@ def resolved(settings: Settings) -> list[Wanted]:
 def check(settings: Settings) -> None:
     wanted = as_typed(settings)
     problems = list(_faults(settings, _given(settings)))
-    seen: dict[tuple[str, str, str], Wanted] = {}
+    by_identity: dict[tuple[str, str, str], Wanted] = {}
     for item in wanted:
-        if (other := seen.setdefault(item.identity, item)) is not item:
-            problems.append(
-                Problem(f"{item.key} and {other.key} have one name, source and destination", item.where, "Rename one.")
-            )
-    if wanted and (server := _server(settings)):
-        for env in sorted(layers.environments(settings.root) - {layers.BASE, settings.env}):
-            sibling = config.load(settings.root, env, [])
-            for other in as_typed(sibling) if _server(sibling) == server else ():
-                if (
-                    (ours := seen.get(other.identity))
-                    and ours.body != other.body
-                    and "{{" not in str((server, other.identity))
-                ):
-                    message = f"{settings.env} and {env} resolve {ours.key} to one connection, with different settings"
-                    problems.append(Problem(message, ours.where, "Give each its own name, destination or server."))
+        first = by_identity.setdefault(item.identity, item)
+        if first is not item:
+            message = f"{item.key} and {first.key} have one name, source and destination"
+            problems.append(Problem(message, item.where, "Rename one."))
+    if wanted:
+        problems += _clashes_with_other_environments(settings, by_identity)
     BadInput.raise_all(problems)
+
+
+def _clashes_with_other_environments(
+    settings: Settings, by_identity: dict[tuple[str, str, str], Wanted]
+) -> Iterator[Problem]:
+    """Two environments that want one connection with different settings would undo each other's deploys."""
+    server = _server(settings)
+    if not server:
+        return
+    for env in sorted(layers.environments(settings.root) - {layers.BASE, settings.env}):
+        sibling = config.load(settings.root, env, [])
+        if _server(sibling) != server:
+            continue
+        for theirs in as_typed(sibling):
+            ours = by_identity.get(theirs.identity)
+            # A template can come to another value in each environment.
+            is_templated = "{{" in str((server, theirs.identity))
+            if ours and ours.body != theirs.body and not is_templated:
+                message = f"{settings.env} and {env} resolve {ours.key} to one connection, with different settings"
+                yield Problem(message, ours.where, "Give each its own name, destination or server.")
 
 
 def _server(settings: Settings) -> str:
     """A source lies in one workspace, so the workspace adds nothing to a connection's identity."""
-    return ((settings.airbyte and settings.airbyte.airbyte_url) or "").rstrip("/").lower()
+    if not settings.airbyte or not settings.airbyte.airbyte_url:
+        return ""
+    return settings.airbyte.airbyte_url.rstrip("/").lower()
