@@ -30,21 +30,21 @@ def default_credentials() -> Any:
 
 
 def from_key(key: dict[str, Any] | str) -> Any:
-    """From a key's content, or its file."""
+    """Credentials from a key's content, or from the path of its file."""
     from google.auth.exceptions import GoogleAuthError
     from google.auth.identity_pool import Credentials as Federated
     from google.oauth2 import credentials, service_account
 
-    kinds: dict[str, Any] = {
+    loaders: dict[str, Any] = {
         "external_account": Federated.from_info,
         "authorized_user": credentials.Credentials.from_authorized_user_info,
     }
     try:
         info = json.loads(Path(key).read_bytes()) if isinstance(key, str) else key
-        info |= {"private_key": info["private_key"].replace("\\n", "\n")} if "private_key" in info else {}
-        return kinds.get(info.get("type", ""), service_account.Credentials.from_service_account_info)(
-            info, scopes=SCOPES
-        )
+        if "private_key" in info:
+            info["private_key"] = info["private_key"].replace("\\n", "\n")
+        load = loaders.get(info.get("type", ""), service_account.Credentials.from_service_account_info)
+        return load(info, scopes=SCOPES)
     except (GoogleAuthError, OSError, ValueError) as error:
         raise BadInput(
             f"cannot use the Google key: {type(error).__name__}", fix="Check the key file's path and content."
@@ -52,7 +52,7 @@ def from_key(key: dict[str, Any] | str) -> Any:
 
 
 def from_profile(fields: Mapping[str, Any]) -> Any:
-    """As dbt-bigquery reads `method`."""
+    """Credentials from a dbt profile, whose `method` is read as dbt-bigquery reads it."""
     try:
         from google.auth import impersonated_credentials
         from google.oauth2.credentials import Credentials
@@ -60,15 +60,15 @@ def from_profile(fields: Mapping[str, Any]) -> Any:
         raise missing_extra("google", "Google Cloud") from None
     method = fields.get("method", "oauth")
     if method == "oauth-secrets":
-        found = Credentials(
-            **{key: fields.get(key) for key in ("token", "refresh_token", "client_id", "client_secret", "token_uri")}
-        )
+        keys = ("token", "refresh_token", "client_id", "client_secret", "token_uri")
+        credentials = Credentials(**{key: fields.get(key) for key in keys})
     elif method.startswith("service-account"):
-        found = from_key(fields.get("keyfile_json") or fields.get("keyfile", ""))
+        credentials = from_key(fields.get("keyfile_json") or fields.get("keyfile", ""))
     else:
-        found = default_credentials()
-    account = fields.get("impersonate_service_account")
-    return impersonated_credentials.Credentials(found, account, SCOPES) if account else found
+        credentials = default_credentials()
+    if account := fields.get("impersonate_service_account"):
+        return impersonated_credentials.Credentials(credentials, account, SCOPES)
+    return credentials
 
 
 def access_token(credentials: Any) -> str:

@@ -16,10 +16,12 @@ from dagship.secrets import quoting
 
 _KEPT_LINES = 2000
 _SECONDS_TO_STOP = 30
+# The `timeout` command exits with this code too.
+_TIMED_OUT = 124
 
 
 class Finished(NamedTuple):
-    """Its texts are not masked, since names are read from them."""
+    """The result of a program. Secrets are not masked in its texts, since names are read from them."""
 
     code: int
     output: str
@@ -27,8 +29,9 @@ class Finished(NamedTuple):
 
 
 def require(program: str, fix: str) -> str:
-    if found := shutil.which(program):
-        return str(Path(found).absolute())
+    """The program's absolute path. `fix` is shown if it is not installed."""
+    if path := shutil.which(program):
+        return str(Path(path).absolute())
     raise BadInput(f"{program} is not on PATH", fix=fix)
 
 
@@ -39,7 +42,7 @@ def start(
     stdin: int = subprocess.DEVNULL,
     pass_fds: Sequence[int] = (),
 ) -> "subprocess.Popen[str]":
-    """Output and errors share one pipe."""
+    """Start a program whose output and errors share one pipe."""
     return subprocess.Popen(
         argv,
         cwd=cwd,
@@ -108,12 +111,13 @@ def capture(
                 check=False,
             )
     except subprocess.TimeoutExpired:
-        return Finished(124, "", f"no answer in {timeout:.0f} s")
+        return Finished(_TIMED_OUT, "", f"no answer in {timeout:.0f} s")
     return Finished(done.returncode, done.stdout, done.stderr)
 
 
 @contextmanager
 def timed(argv: Sequence[str]) -> Iterator[None]:
+    """Log how long a program ran, under its name and its first argument that looks like a subcommand."""
     begun = time.perf_counter()
     yield
     verb = next((word for word in argv[1:] if word[:1].isalpha() and " " not in word), "")

@@ -38,13 +38,18 @@ class Versions:
 
 def instead_of_own(requirements: Sequence[str]) -> Versions | None:
     """The Pythons that `requirements` run on, or None if the one that runs dagship is among them."""
-    newest = own = sys.version_info.minor
-    for pinned in filter(None, map(_PINNED.match, requirements)):
-        if first_releases := _FIRST_RELEASE_ON.get(pinned["package"].lower()):
+    own = sys.version_info.minor
+    newest = own
+    for requirement in requirements:
+        pinned = _PINNED.match(requirement)
+        if pinned and (first_releases := _FIRST_RELEASE_ON.get(pinned["package"].lower())):
             # `2.*` installs the last release of version 2.
             release = int(pinned["major"]), int(pinned["minor"] or sys.maxsize)
-            newest = min(newest, max(python for python, first in first_releases.items() if first <= release))
-    return None if newest == own else Versions(min(_OLDEST, newest), newest)
+            supported = [python for python, first in first_releases.items() if first <= release]
+            newest = min(newest, max(supported))
+    if newest == own:
+        return None
+    return Versions(oldest=min(_OLDEST, newest), newest=newest)
 
 
 def find(uv: str, versions: Versions, downloads: Path) -> Path | None:
@@ -56,8 +61,10 @@ def find(uv: str, versions: Versions, downloads: Path) -> Path | None:
         env = os.environ | {"UV_PYTHON_INSTALL_DIR": str(downloads)}
         process.stream([uv, "python", "install", "--quiet", "--no-bin", versions.request], downloads.parent, env)
         answer = process.capture(search, downloads.parent, env)
-    # A name such as /usr/bin/python3 leads to another version after the system's next upgrade.
-    return None if answer.code else Path(answer.output.strip()).resolve()
+    if answer.code:
+        return None
+    # The link is followed, because /usr/bin/python3 leads to another version after the system's next upgrade.
+    return Path(answer.output.strip()).resolve()
 
 
 def _folders_off_the_path() -> list[Path]:

@@ -17,7 +17,9 @@ _MOST_NAMED = 5
 
 def pin(package: str, version: str) -> str:
     """`1.11` means the newest 1.11.x."""
-    return f"{package}=={version}" + ("" if version.count(".") >= 2 else ".*")
+    if version.count(".") >= 2:
+        return f"{package}=={version}"
+    return f"{package}=={version}.*"
 
 
 def environment(name: str, requirements: Sequence[str], where: Where | None = None) -> Path:
@@ -26,7 +28,8 @@ def environment(name: str, requirements: Sequence[str], where: Where | None = No
     python_key = (other_pythons.request,) if other_pythons else (sys.version, sys.base_prefix)
     key = f"{name}-{files.fingerprint(sorted(requirements), *python_key)[:12]}"
     # bin/python is a link, and a restored cache can outlive the Python that it leads to.
-    return once(key, lambda folder: _install(folder, requirements, other_pythons, where), "bin/python") / "bin"
+    installed = once(key, lambda folder: _install(folder, requirements, other_pythons, where), needed_file="bin/python")
+    return installed / "bin"
 
 
 def once(name: str, install: Callable[[Path], None], needed_file: str = "") -> Path:
@@ -45,6 +48,7 @@ def once(name: str, install: Callable[[Path], None], needed_file: str = "") -> P
 
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"):
+            # Another process may have filled the folder while this one waited for the lock.
             if not is_ready():
                 shutil.rmtree(folder, ignore_errors=True)
                 install(folder)
