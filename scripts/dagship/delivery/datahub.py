@@ -8,7 +8,7 @@ from typing import Any
 
 from dagship.errors import BadInput, ServiceFailed, Where, missing_extra
 
-# Read by dbt-airflow-factory, and no part of a recipe.
+# dbt-airflow-factory read these keys from the same file. They are no part of a recipe.
 _NOT_RECIPE = ("datahub_env_vars", "datahub_gms_url")
 
 
@@ -27,21 +27,13 @@ def ingest(given: dict[str, Any], artifacts: dict[str, Any], platform: str, root
     if "sink" not in given:
         raise BadInput('"sink" is missing', where, "Say where the metadata goes.")
     recipe = {key: value for key, value in given.items() if key not in _NOT_RECIPE}
-    # The default, PATCH, reads from a server first.
-    defaults = {"target_platform": platform} | (
-        {} if recipe["sink"].get("type") == "datahub-rest" else {"write_semantics": "OVERRIDE"}
-    )
-    config = defaults | ((recipe.get("source") or {}).get("config") or {}) | artifacts
-    if not (root / config.get("sources_path", "")).is_file():
-        config.pop("sources_path", None)
-    # Its log is not masked, and its report says the same.
+    recipe["source"] = {"type": "dbt", "config": _source_config(recipe, artifacts, platform, root)}
+    # The library's log is silenced, because secrets are not masked in it. Its report says the same.
     logging.getLogger("datahub").addHandler(logging.NullHandler())
     logging.getLogger("datahub").propagate = False
     with contextlib.chdir(root):
         try:
-            pipeline = Pipeline.create(
-                recipe | {"source": {"type": "dbt", "config": config}}, report_to=None, no_progress=True
-            )
+            pipeline = Pipeline.create(recipe, report_to=None, no_progress=True)
             pipeline.run()
             pipeline.raise_from_status()
         except Exception as error:
@@ -50,3 +42,15 @@ def ingest(given: dict[str, Any], artifacts: dict[str, Any], platform: str, root
                 raise BadInput(f"DataHub refuses the recipe: {reason.partition(' [type=')[0]}", where) from None
             raise ServiceFailed(f"DataHub: {reason}") from None
     return int(pipeline.sink.get_report().total_records_written)
+
+
+def _source_config(recipe: dict[str, Any], artifacts: dict[str, Any], platform: str, root: Path) -> dict[str, Any]:
+    config = {"target_platform": platform}
+    if recipe["sink"].get("type") != "datahub-rest":
+        # The default, PATCH, reads from a server first.
+        config["write_semantics"] = "OVERRIDE"
+    source = recipe.get("source") or {}
+    config = config | (source.get("config") or {}) | artifacts
+    if not (root / config.get("sources_path", "")).is_file():
+        config.pop("sources_path", None)
+    return config

@@ -14,9 +14,10 @@ _KEPT_ANCESTORS = 100
 class Commit(Struct, frozen=True):
     sha: str
     time: int
-    # As far as the clone knew them. A late pipeline's own clone lacks the newer commit.
+    # These are the short hashes of the nearest ancestors that the clone knew. They let a late pipeline, whose own clone
+    # lacks this commit, tell that its commit is older.
     ancestors: list[str] = []
-    # The repository and folder, without scheme or credentials.
+    # The origin is `<repository>//<folder>`, with no scheme or credentials in the repository's address.
     origin: str = ""
 
     @property
@@ -44,12 +45,21 @@ def ask(root: Path, *arguments: str) -> str | None:
 
 
 def head(root: Path) -> Commit | None:
-    if not (log := ask(root, "log", f"-{_KEPT_ANCESTORS + 1}", "--format=%H %ct", "--no-show-signature")):
+    log = ask(root, "log", f"-{_KEPT_ANCESTORS + 1}", "--format=%H %ct", "--no-show-signature")
+    if not log:
         return None
-    (sha, time), *older = (line.split() for line in log.splitlines())
-    url = re.sub(r"^\w+://|[^/]*@|(\.git)?/*$", "", ask(root, "remote", "get-url", "origin") or "")
-    origin = re.sub(r":\d+/|:", "/", url).lower() + "//" + (ask(root, "rev-parse", "--show-prefix") or "")
-    return Commit(sha, int(time), [line[0][:12] for line in older], origin)
+    newest, *older = log.splitlines()
+    sha, time = newest.split()
+    ancestors = [line.split()[0][:12] for line in older]
+    repository = _plain_address(ask(root, "remote", "get-url", "origin") or "")
+    folder = ask(root, "rev-parse", "--show-prefix") or ""
+    return Commit(sha=sha, time=int(time), ancestors=ancestors, origin=f"{repository}//{folder}")
+
+
+def _plain_address(url: str) -> str:
+    """Both `git@host:team/repo.git` and `https://token@host:443/team/repo` become `host/team/repo`."""
+    host_and_path = re.sub(r"^\w+://|[^/]*@|(\.git)?/*$", "", url)
+    return re.sub(r":\d+/|:", "/", host_and_path).lower()
 
 
 def top(root: Path) -> Path:
@@ -68,8 +78,11 @@ def contains(root: Path, ours: Commit, sha: str) -> bool:
     """Whether this clone can prove that `sha` is our commit or one of its ancestors."""
     if sha == ours.sha or sha[:12] in ours.ancestors or is_ancestor(root, sha, ours.sha):
         return True
+    if not is_shallow(root):
+        return False
     # The oldest commits of a shallow clone still name their parents.
-    return is_shallow(root) and f"\nparent {sha}\n" in (ask(root, "log", "--format=raw", ours.sha) or "")
+    raw_log = ask(root, "log", "--format=raw", ours.sha) or ""
+    return f"\nparent {sha}\n" in raw_log
 
 
 def is_older(root: Path, ours: Commit, live: Commit) -> bool:
@@ -93,8 +106,11 @@ def has_changes_between(root: Path, older: Commit, newer: Commit) -> bool:
     if older.sha == newer.sha:
         return False
     span = f"{older.sha}..{newer.sha}"
-    found = ask(root, "rev-list", "--full-history", "--end-of-options", span, "--", ".", ":!*.md")
-    return found is None or bool(set(found.split()) - {newer.sha})
+    commits = ask(root, "rev-list", "--full-history", "--end-of-options", span, "--", ".", ":!*.md")
+    if commits is None:
+        # git cannot tell, as when the clone lacks the older commit.
+        return True
+    return any(sha != newer.sha for sha in commits.split())
 
 
 def _names(listing: str | None) -> set[str]:
@@ -107,13 +123,13 @@ def files_at(root: Path, sha: str, folder: str) -> set[str]:
 
 
 def tracked(root: Path) -> set[str] | None:
-    """None outside a repository."""
+    """The files that git tracks, or None outside a repository."""
     listing = ask(root, "ls-files", "-z", "--recurse-submodules")
     return None if listing is None else _names(listing)
 
 
 def untracked(root: Path) -> set[str]:
-    """Without those that git ignores."""
+    """The files that git neither tracks nor ignores."""
     return _names(ask(root, "ls-files", "-z", "--others", "--exclude-standard"))
 
 

@@ -15,9 +15,10 @@ _SETTINGS = (
 
 @contextmanager
 def for_a_while(root: Path, sha: str) -> Iterator[bool]:
-    """Gives whether the checkout now holds the merge. If it does not, it is as it was."""
+    """Merge `sha` until the block ends. This yields whether that worked; if it did not, the checkout is as it was."""
     top = git.top(root)
     before = git.ask(top, "symbolic-ref", "--quiet", "--short", "HEAD") or git.ask(top, "rev-parse", "HEAD")
+    # The merge is made on a detached HEAD, so that no branch moves.
     if before is None or git.edited(top) or not _run(top, "checkout", "--quiet", "--detach"):
         yield False
         return

@@ -19,16 +19,13 @@ class Webhook:
         url = f"{self.instance_url.rstrip('/')}/webhooks/projects/{quote(self.project_id, safe='')}/deploy"
         if self.branch:
             url += f"/branch/{quote(self.branch)}"
+        headers = {"X-Looker-Deploy-Secret": self.secret} if self.secret else {}
         try:
-            http.Service("Looker").call(
-                "POST", url, headers={"X-Looker-Deploy-Secret": self.secret} if self.secret else {}
-            )
+            http.Service("Looker").call("POST", url, headers=headers)
         except ServiceFailed as error:
             problem = error.problems[0]
-            raise ServiceFailed(
-                f"the LookML is committed and not deployed: {problem.message}",
-                fix=problem.fix if isinstance(error, http.Transient) else self._causes(),
-            ) from None
+            fix = problem.fix if isinstance(error, http.Transient) else self._causes()
+            raise ServiceFailed(f"the LookML is committed and not deployed: {problem.message}", fix=fix) from None
 
     def _causes(self) -> str:
         """Looker does not document which status means what, so every likely cause is named."""

@@ -11,7 +11,7 @@ from dagship.delivery.images.reference import Reference
 @dataclass(frozen=True)
 class ImageBuild:
     context: Context
-    # Holds context/, and what the builder leaves for later stages.
+    # This folder holds context/, and what the builder leaves for later stages.
     folder: Path
     name: Reference
     more_tags: tuple[str, ...]
@@ -23,13 +23,16 @@ class ImageBuild:
 
     @property
     def digest_file(self) -> Path:
-        """Named after the image, so that the digest of an older build is never taken for this one's."""
+        """It is named after the image, so that the digest of an older build is never taken for this one's."""
         return self.folder / f"{files.fingerprint(str(self.name))[:16]}.digest"
 
     def recorded_digest(self) -> str | None:
-        return self.digest_file.read_text().strip() or None if self.digest_file.is_file() else None
+        if not self.digest_file.is_file():
+            return None
+        return self.digest_file.read_text().strip() or None
 
     def options(self) -> list[str]:
-        """kaniko and buildah spell these alike."""
+        """The build arguments and labels as command-line options, which kaniko and buildah spell alike."""
         arguments = [f"--build-arg={name}={value}" for name, value in self.context.build_args.items()]
-        return arguments + [f"--label={name}={value}" for name, value in self.context.labels.items()]
+        labels = [f"--label={name}={value}" for name, value in self.context.labels.items()]
+        return arguments + labels

@@ -10,18 +10,18 @@ from dagship.errors import CheckFailed, ServiceFailed, Where
 from dagship.system import process
 
 
-def build(job: ImageBuild) -> None:
+def build(image: ImageBuild) -> None:
     buildah = process.require("buildah", "Install it, or choose another --builder.")
-    argv = [buildah, "bud", "--layers", *job.options(), f"--tag={job.name}", str(job.context_dir)]
-    if process.stream(argv, job.folder).code:
+    argv = [buildah, "bud", "--layers", *image.options(), f"--tag={image.name}", str(image.context_dir)]
+    if process.stream(argv, image.folder).code:
         raise CheckFailed(
-            "the image does not build", Where(job.context_dir / "Dockerfile"), "buildah's reason is above."
+            "the image does not build", Where(image.context_dir / "Dockerfile"), "buildah's reason is above."
         )
-    if not job.push:
+    if not image.push:
         return
     with tempfile.TemporaryDirectory() as scratch:
         auth = Path(scratch) / "auth.json"
-        files.write(auth, credentials.docker_config(job.name.host))
-        argv = [buildah, "push", f"--authfile={auth}", f"--tls-verify={not job.name.is_loopback}"]
-        if process.stream([*argv, str(job.name)], job.folder).code:
-            raise ServiceFailed(f"cannot push {job.name}", fix="buildah's reason is above.")
+        files.write(auth, credentials.docker_config(image.name.host))
+        argv = [buildah, "push", f"--authfile={auth}", f"--tls-verify={not image.name.is_loopback}"]
+        if process.stream([*argv, str(image.name)], image.folder).code:
+            raise ServiceFailed(f"cannot push {image.name}", fix="buildah's reason is above.")

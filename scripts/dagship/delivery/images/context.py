@@ -30,9 +30,10 @@ class Context:
 
     @cached_property
     def hash(self) -> str:
-        return files.fingerprint(files.tree_hash(self.files), self.build_args, self.labels, sorted(self.executable))[
-            :24
-        ]
+        fingerprint = files.fingerprint(
+            files.tree_hash(self.files), self.build_args, self.labels, sorted(self.executable)
+        )
+        return fingerprint[:24]
 
     def write(self, folder: Path) -> None:
         files.write_tree(folder, self.files)
@@ -47,7 +48,12 @@ def assemble(settings: Settings, engine: Engine | None) -> Context:
     Refused.raise_all(shipped_secrets.in_settings(settings) + selection.problems)
     if project_files.has_dockerfile(settings):
         generated = engine.for_own_dockerfile() if engine else {}
-        return Context(selection.content | generated, arguments, labels, frozenset(selection.executable))
+        return Context(
+            files=selection.content | generated,
+            build_args=arguments,
+            labels=labels,
+            executable=frozenset(selection.executable),
+        )
     if engine is None:
         raise BadInput(
             "there is nothing to build an image from", settings.where("execution_env", "image"), "Add a Dockerfile."
@@ -58,7 +64,9 @@ def assemble(settings: Settings, engine: Engine | None) -> Context:
     content["Dockerfile"] = (_DOCKERFILES / runtime.dockerfile / "Dockerfile").read_bytes()
     base = {"BASE_IMAGE": settings.image.base} if settings.image.base else {}
     executable = frozenset(f"project/{name}" for name in selection.executable)
-    return Context(content, runtime.build_args | base | arguments, labels, executable)
+    return Context(
+        files=content, build_args=runtime.build_args | base | arguments, labels=labels, executable=executable
+    )
 
 
 def _without_ignored(settings: Settings, engine: Engine, runtime: Runtime) -> dict[str, bytes]:
@@ -66,21 +74,32 @@ def _without_ignored(settings: Settings, engine: Engine, runtime: Runtime) -> di
     # The engine has applied its own list already.
     ignored = ignores.Ignores(settings.root, [name for name in ignores.ALL if name != ignores.DBT])
     names = [name.removeprefix("project/") for name in runtime.files if name.startswith("project/")]
-    lists = {name: by for name in names if (by := ignored.list_with(name)) and (settings.root / name).is_file()}
-    graph = b"".join(engine.snapshot().values()) if lists else b""
-
-    def is_needed(name: str) -> bool:
-        # dbt's graph names every file of its folders that it uses. Dataform's scripts can read any data or code.
-        is_read_unnamed = "/" not in name if runtime.dockerfile == "dbt" else not name.endswith(".md")
-        if is_read_unnamed:
-            return name != ignores.DBT
-        return name.encode() in graph or json.dumps(name)[1:-1].encode() in graph
-
+    list_by_name = {}
+    for name in names:
+        ignore_list = ignored.list_with(name)
+        if ignore_list and (settings.root / name).is_file():
+            list_by_name[name] = ignore_list
+    graph = b"".join(engine.snapshot().values()) if list_by_name else b""
     fix = "Take it off that list, or keep the engine from reading it: move it, or name it in .dbtignore."
-    Refused.raise_all(
-        Problem(f"{by} leaves this file out, but the image needs it", Where(settings.root / name, 0), fix)
-        for name, by in lists.items()
-        if is_needed(name)
-    )
-    left_out = {f"project/{name}" for name in lists}
+    problems = []
+    for name, ignore_list in list_by_name.items():
+        if _is_needed(name, runtime, graph):
+            message = f"{ignore_list} leaves this file out, but the image needs it"
+            problems.append(Problem(message, Where(settings.root / name, 0), fix))
+    Refused.raise_all(problems)
+    left_out = {f"project/{name}" for name in list_by_name}
     return {name: data for name, data in runtime.files.items() if name not in left_out}
+
+
+def _is_needed(name: str, runtime: Runtime, graph: bytes) -> bool:
+    """Whether the engine may read a file of the project. `graph` is the engine's compiled graph."""
+    if name == ignores.DBT:
+        return False
+    # dbt's graph names every file of its folders that it uses, but not those at the top of the project.
+    if runtime.dockerfile == "dbt" and "/" not in name:
+        return True
+    # Dataform's scripts can read any data or code.
+    if runtime.dockerfile != "dbt" and not name.endswith(".md"):
+        return True
+    as_in_json = json.dumps(name)[1:-1]
+    return name.encode() in graph or as_in_json.encode() in graph

@@ -23,31 +23,33 @@ def connect() -> Any:
         ) from None
 
 
-def build(job: ImageBuild) -> None:
+def build(image: ImageBuild) -> None:
     engine = connect()
     try:
-        # Composer's nodes are x86, whatever the laptop is.
-        options = {"buildargs": job.context.build_args, "labels": job.context.labels, "platform": "linux/amd64"}
-        _follow(
-            engine.build(str(job.context_dir), tag=str(job.name), rm=True, decode=True, **options), CheckFailed, job
+        events = engine.build(
+            str(image.context_dir),
+            tag=str(image.name),
+            rm=True,
+            decode=True,
+            buildargs=image.context.build_args,
+            labels=image.context.labels,
+            # Composer's nodes are x86, whatever the laptop is.
+            platform="linux/amd64",
         )
-        if job.push:
-            login = credentials.find(job.name.host)
-            auth = {"username": login[0], "password": login[1]} if login else None
-            _follow(
-                engine.push(job.name.repository, job.name.tag, stream=True, decode=True, auth_config=auth),
-                ServiceFailed,
-                job,
-            )
+        _follow(events, CheckFailed, Where(image.context_dir / "Dockerfile"))
+        if image.push:
+            login = credentials.find(image.name.host)
+            auth = {"username": login.user, "password": login.password} if login else None
+            events = engine.push(image.name.repository, image.name.tag, stream=True, decode=True, auth_config=auth)
+            _follow(events, ServiceFailed)
     except OSError as error:
         raise ServiceFailed(f"the Docker engine failed: {error}") from None
 
 
-def _follow(events: Iterable[dict[str, Any]], failure: type[DagshipError], job: ImageBuild) -> None:
+def _follow(events: Iterable[dict[str, Any]], failure: type[DagshipError], where: Where | None = None) -> None:
     """The SDK raises nothing when a build or push fails: the error is one of the events."""
     for event in events:
         if "error" in event:
-            where = Where(job.context_dir / "Dockerfile") if failure is CheckFailed else None
             raise failure(f"docker: {event['error'].strip()}", where)
         if text := event.get("stream", "").strip():
             log.say(text)

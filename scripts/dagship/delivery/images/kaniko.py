@@ -14,7 +14,7 @@ from dagship.delivery.images.context import Context
 
 SCRIPT = "kaniko.sh"
 ARCHIVE = "context.tar"
-# Says that nothing is left to do: the build has passed, or there was nothing to build.
+# This file says that nothing is left to do: the build has passed, or there was nothing to build.
 BUILT = "built"
 # kaniko keeps /kaniko out of the image, and leaves it alone while it builds.
 TOKEN_FILE = "/kaniko/id-token"
@@ -45,14 +45,15 @@ tar -xf "$here/{archive}" -C "$context"
 """
 
 
-def prepare(job: ImageBuild, federation: Mapping[str, object] | None) -> None:
+def prepare(image: ImageBuild, federation: Mapping[str, object] | None) -> None:
     """`federation` is Google's credential file for a token at TOKEN_FILE."""
-    archive = _pack(job.context)
-    files.write(job.folder / ARCHIVE, archive)
+    archive = _pack(image.context)
+    files.write(image.folder / ARCHIVE, archive)
     script = _START + _UNPACK.format(built=BUILT, archive=ARCHIVE, checksum=files.sha256(archive))
-    if federation and job.push:
+    if federation and image.push:
         script += _LOGIN.format(token_file=TOKEN_FILE, credentials=shlex.quote(json.dumps(federation)))
-    files.write(job.folder / SCRIPT, f'{script}{_command(job)}\n: > "$here/{BUILT}"\n')
+    script += f'{_command(image)}\n: > "$here/{BUILT}"\n'
+    files.write(image.folder / SCRIPT, script)
 
 
 def nothing_to_build(folder: Path, reason: str) -> None:
@@ -70,21 +71,23 @@ def is_waiting(folder: Path) -> bool:
     return (folder / SCRIPT).exists() and not (folder / BUILT).exists()
 
 
-def _command(job: ImageBuild) -> str:
-    arguments = job.options() + [f"--destination={job.name.repository}:{tag}" for tag in (job.name.tag, *job.more_tags)]
-    if job.push:
+def _command(image: ImageBuild) -> str:
+    arguments = image.options()
+    for tag in (image.name.tag, *image.more_tags):
+        arguments.append(f"--destination={image.name.repository}:{tag}")
+    if image.push:
         # Only RUN layers are cached: cached COPY layers have shipped old files.
         arguments += [
             "--cache=true",
-            f"--cache-repo={job.name.repository}/cache",
+            f"--cache-repo={image.name.repository}/cache",
             "--compressed-caching=false",
             "--push-retry=3",
         ]
     else:
         arguments += ["--no-push", "--no-push-cache"]
     lines = ['executor --context="$context" --dockerfile="$context/Dockerfile"', *map(shlex.quote, arguments)]
-    if job.push:
-        lines.append(f'--digest-file="$here/{job.digest_file.name}"')
+    if image.push:
+        lines.append(f'--digest-file="$here/{image.digest_file.name}"')
     return " \\\n  ".join(lines)
 
 
@@ -95,7 +98,8 @@ def _pack(context: Context) -> bytes:
     with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for name, data in context.files.items():
             member = tarfile.TarInfo(name)
-            member.size, member.mtime = len(data), now
+            member.size = len(data)
+            member.mtime = now
             member.mode = 0o755 if name in context.executable else 0o644
             archive.addfile(member, io.BytesIO(data))
     return packed.getvalue()

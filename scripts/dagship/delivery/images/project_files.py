@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,24 +49,30 @@ def select(settings: Settings) -> Selection:
         dockerfile = files.read_text(settings.root / "Dockerfile")
         paths = _for_own_dockerfile(settings, dockerfile)
     else:
-        dockerfile, paths = "", _included(settings)
+        dockerfile = ""
+        paths = _included(settings)
     selection = Selection()
     for name, path in paths.items():
         data = files.read(path)
+        # A file that is asked for by name is refused if it holds a credential. Others may just be left out.
         is_asked_for = not dockerfile or _is_copied(name, dockerfile)
-        if name.endswith((".py", ".sql")) or not _KEY_FILE_CONTENT.search(data):
+        if _is_key_file(name, data):
+            if not is_asked_for:
+                continue
+            problems = [typed_secrets.problem(None, files.line_with(Path(path), ["PRIVATE KEY"]), _PLACE, _FIX)]
+        else:
             problems = _credentials(name, Path(path), data)
             if problems and _NOT_FOR_TASKS.search(name) and not is_asked_for:
                 continue
-        elif is_asked_for:
-            problems = [typed_secrets.problem(None, files.line_with(Path(path), ["PRIVATE KEY"]), _PLACE, _FIX)]
-        else:
-            continue
         selection.problems.extend(problems)
         selection.content[name] = data
-        if os.stat(path).st_mode & 0o100:
+        if os.stat(path).st_mode & stat.S_IXUSR:
             selection.executable.add(name)
     return selection
+
+
+def _is_key_file(name: str, data: bytes) -> bool:
+    return not name.endswith((".py", ".sql")) and _KEY_FILE_CONTENT.search(data) is not None
 
 
 def _credentials(name: str, path: Path, data: bytes) -> list[Problem]:
@@ -80,13 +87,11 @@ def _credentials(name: str, path: Path, data: bytes) -> list[Problem]:
 
 
 def _candidates(settings: Settings, *skip: str) -> dict[str, str]:
+    """The path of each file that may enter an image, by its name in the project."""
     # The lists for Docker stay out too: they are applied here, and a builder would apply them to dagship's files.
     left_out = ignores.Ignores(settings.root, ignores.ALL, always=[*_NEVER, *ignores.DOCKER, *skip])
-    return {
-        name: path
-        for name, path in files.walk(settings.root, settings.root, left_out)
-        if not _CREDENTIAL_FILE.search(name)
-    }
+    walked = files.walk(settings.root, settings.root, left_out)
+    return {name: path for name, path in walked if not _CREDENTIAL_FILE.search(name)}
 
 
 def _included(settings: Settings) -> dict[str, str]:
@@ -116,7 +121,7 @@ def _is_copied(name: str, dockerfile: str) -> bool:
 def _for_own_dockerfile(settings: Settings, dockerfile: str) -> dict[str, str]:
     """Config, DAGs and jobs stay out unless the Dockerfile copies them, so that a schedule rebuilds nothing."""
     skip = [name for name in ("config", "dags", "jobs") if not _is_copied(name, dockerfile)]
-    skip += [
-        f"config/{path.name}" for path in settings.root.glob("config/*") if path.name not in ("base", settings.env)
-    ]
+    for path in settings.root.glob("config/*"):
+        if path.name not in ("base", settings.env):
+            skip.append(f"config/{path.name}")
     return _candidates(settings, *skip) | {"Dockerfile": str(settings.root / "Dockerfile")}

@@ -21,25 +21,34 @@ class Reference:
 
     @classmethod
     def parse(cls, text: str, where: Where | None = None) -> "Reference":
-        if not (match := _REFERENCE.fullmatch(text)):
+        match = _REFERENCE.fullmatch(text)
+        if match is None:
             raise BadInput(f'"{text}" is not an image name', where, "Write host/path in lower case, with no https://.")
         return cls(**match.groupdict())
 
     def __str__(self) -> str:
-        return f"{self.repository}@{self.digest}" if self.digest else f"{self.repository}:{self.tag or 'latest'}"
+        if self.digest:
+            return f"{self.repository}@{self.digest}"
+        return f"{self.repository}:{self.tag or 'latest'}"
 
     def pinned(self, digest: str | None) -> "Reference":
         return replace(self, digest=digest)
 
     @property
     def host(self) -> str:
+        """As Docker reads a name, its first part is a host only if it has a dot or a port, or is localhost."""
         first, slash, _ = self.repository.partition("/")
-        return first if slash and (re.search("[.:]", first) or first == "localhost") else DOCKER_HUB
+        if slash and (re.search("[.:]", first) or first == "localhost"):
+            return first
+        return DOCKER_HUB
 
     @property
     def path(self) -> str:
+        """The repository's name in the registry's API. Docker Hub keeps its official images under library/."""
         path = self.repository.removeprefix(f"{self.host}/")
-        return f"library/{path}" if self.host == DOCKER_HUB and "/" not in path else path
+        if self.host == DOCKER_HUB and "/" not in path:
+            return f"library/{path}"
+        return path
 
     @property
     def is_loopback(self) -> bool:

@@ -1,4 +1,4 @@
-"""The registry API: is an image there, whose is it, and tags."""
+"""A client of the registry API, which looks up an image's digest and labels, and sets its tags."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -34,22 +34,24 @@ def missing(images: Mapping[str, Reference]) -> Iterator[str]:
 
 
 class Registry:
-    """One repository."""
+    """The repository of one image, in that image's registry."""
 
     def __init__(self, image: Reference) -> None:
         self._image = image
         host = "registry-1.docker.io" if image.host == DOCKER_HUB else image.host
-        self._base = f"{'http' if image.is_loopback else 'https'}://{host}/v2/{image.path}"
+        scheme = "http" if image.is_loopback else "https"
+        self._base = f"{scheme}://{host}/v2/{image.path}"
         self._service = http.Service(f"the registry {image.host}", follow_redirects=True, headers={"Accept": _ACCEPT})
 
     def digest(self, name: str) -> str | None:
-        """Of a tag or a digest; None if the registry lacks it."""
-        reply = self._call("HEAD", f"manifests/{name}", 404)
+        """The digest that a tag or a digest leads to, or None if the registry lacks it."""
+        reply = self._call("HEAD", f"manifests/{name}", also=(404,))
         if reply.status_code == 404:
             return None
         return reply.headers.get("Docker-Content-Digest") or f"sha256:{files.sha256(self._manifest(name).content)}"
 
     def labels(self, digest: str) -> dict[str, str]:
+        """For an index of several platforms' images, these are the labels of the first."""
         manifest = self._service.json(self._manifest(digest))
         if "manifests" in manifest:
             return self.labels(manifest["manifests"][0]["digest"])
@@ -59,13 +61,14 @@ class Registry:
     def tag(self, digest: str, *tags: str) -> None:
         """A tag that the registry will not move stays where it is. No DAG depends on one, since DAGs pin digests."""
         for tag in tags:
-            if (current := self.digest(tag)) == digest:
+            current = self.digest(tag)
+            if current == digest:
                 continue
             manifest = self._manifest(digest)
             reply = self._call(
                 "PUT",
                 f"manifests/{tag}",
-                *(_TAG_IS_IMMUTABLE if current else ()),
+                also=_TAG_IS_IMMUTABLE if current else (),
                 content=manifest.content,
                 headers={"Content-Type": manifest.headers["Content-Type"]},
             )
@@ -78,13 +81,13 @@ class Registry:
     def _manifest(self, name: str) -> httpx.Response:
         return self._call("GET", f"manifests/{name}")
 
-    def _call(self, method: str, path: str, *also: int, **options: Any) -> httpx.Response:
+    def _call(self, method: str, path: str, *, also: tuple[int, ...] = (), **options: Any) -> httpx.Response:
+        """Send a request, and log in if the registry asks for that. Statuses in `also` are not failures."""
         url = f"{self._base}/{path}"
         reply = self._service.call(method, url, also=(401, *also), **options)
         if reply.status_code == 401:
-            self._service.client.headers["Authorization"] = self._answer(
-                reply, "pull,push" if method == "PUT" else "pull"
-            )
+            actions = "pull,push" if method == "PUT" else "pull"
+            self._service.client.headers["Authorization"] = self._answer(reply, actions)
             reply = self._service.call(method, url, also=also, **options)
         return reply
 

@@ -12,7 +12,7 @@ from dagship.errors import BadInput, Where, missing_extra
 
 @dataclass(frozen=True)
 class Address:
-    # Both are empty for a folder.
+    # The scheme and the bucket are empty for a folder.
     scheme: str
     bucket: str
     parts: tuple[str, ...]
@@ -21,26 +21,34 @@ class Address:
     def parse(cls, text: str, root: Path, where: Where | None) -> "Address":
         text = text.strip().removeprefix("file://")
         if match := re.fullmatch(r"(gs|gcs|s3)://([a-z0-9][\w.-]*)(/.*)?", text):
-            parts = tuple(filter(None, (match[3] or "").split("/")))
-            if not {".", ".."} & set(parts):
-                return cls(match[1].replace("gcs", "gs"), match[2], parts)
+            scheme, bucket, path = match.groups(default="")
+            parts = tuple(part for part in path.split("/") if part)
+            if "." not in parts and ".." not in parts:
+                return cls(scheme=scheme.replace("gcs", "gs"), bucket=bucket, parts=parts)
         if not text or re.match(r"\w+:", text):
             raise BadInput(
                 f'"{text}" is not a place for files', where, "Use gs://bucket/path, s3://bucket/path or a folder."
             )
-        return cls("", "", Path(os.path.normpath(root / os.path.expanduser(text))).parts[1:])
+        folder = Path(os.path.normpath(root / os.path.expanduser(text)))
+        return cls(scheme="", bucket="", parts=folder.parts[1:])
 
     def __str__(self) -> str:
-        return (f"{self.scheme}://{self.bucket}/" if self.scheme else "/") + "/".join(self.parts)
+        top = f"{self.scheme}://{self.bucket}/" if self.scheme else "/"
+        return top + "/".join(self.parts)
 
     def holds(self, other: "Address") -> bool:
+        """Whether `other` is this place, or lies within it."""
         return replace(other, parts=other.parts[: len(self.parts)]) == self
 
     @property
     def dags_root(self) -> "Address":
         """The whole folder that Airflow reads, of which this may be a part."""
-        found = [index for index, part in enumerate(self.parts) if part == "dags"]
-        return replace(self, parts=self.parts[: found[0 if self.scheme else -1] + 1]) if found else self
+        positions = [index for index, part in enumerate(self.parts) if part == "dags"]
+        if not positions:
+            return self
+        # In a bucket it is the outermost folder called dags, and on a disk the innermost.
+        position = positions[0] if self.scheme else positions[-1]
+        return replace(self, parts=self.parts[: position + 1])
 
     @property
     def is_in_composer(self) -> bool:
@@ -49,7 +57,7 @@ class Address:
 
     @property
     def state(self) -> "Address":
-        """Beside that folder, where Composer syncs nothing."""
+        """The default place for records. It lies beside the folder that Airflow reads, where Composer syncs nothing."""
         return replace(self, parts=(*self.dags_root.parts[:-1], "dagship"))
 
     def open(self) -> Store:

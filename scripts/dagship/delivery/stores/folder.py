@@ -9,7 +9,7 @@ from pathlib import Path
 from dagship.delivery.stores.base import Content, Listed, Store
 from dagship.errors import Refused, ServiceFailed
 
-# One name for all drafts, so that a killed write leaves nothing that the next one does not clear.
+# A file is written under this name and then renamed. All writes share it, so the next clears what a killed one left.
 _DRAFT = ".dagship-draft"
 
 
@@ -23,14 +23,14 @@ class Folder(Store):
         self.url = str(root)
 
     def listing(self, prefix: str = "") -> dict[str, Listed]:
-        found = {}
+        listed = {}
         for parent, _, names in os.walk(self.root / prefix):
             for name in names:
                 path = os.path.join(parent, name)
                 with suppress(FileNotFoundError):
-                    found[path[len(self.url) :].lstrip("/")] = Listed(_version(os.stat(path)), None)
-        found.pop(_DRAFT, None)
-        return found
+                    listed[path[len(self.url) :].lstrip("/")] = Listed(_version(os.stat(path)), md5=None)
+        listed.pop(_DRAFT, None)
+        return listed
 
     def read(self, name: str) -> Content | None:
         with self._failures(), suppress(FileNotFoundError), open(os.path.join(self.url, name), "rb") as file:
@@ -39,7 +39,8 @@ class Folder(Store):
 
     def _put(self, name: str, data: bytes, version: str | None) -> str | None:
         with self._alone(name) as path:
-            if (_version(path.stat()) if path.exists() else None) != version:
+            current = _version(path.stat()) if path.exists() else None
+            if current != version:
                 return None
             path.parent.mkdir(parents=True, exist_ok=True)
             (self.root / _DRAFT).write_bytes(data)
@@ -51,6 +52,7 @@ class Folder(Store):
             if not path.exists() or _version(path.stat()) != version:
                 return False
             path.unlink()
+            # Folders that are now empty go too. The first one that is not empty ends the loop.
             with suppress(OSError):
                 for parent in path.parents[: name.count("/")]:
                     parent.rmdir()
@@ -58,7 +60,7 @@ class Folder(Store):
 
     @contextmanager
     def _alone(self, name: str) -> Iterator[Path]:
-        """Makes the comparison and the change one step among dagship's processes."""
+        """Lock the folder, so that no other dagship changes the file between the check of its version and the write."""
         if not (self.root / name).parent.resolve().is_relative_to(self.root.resolve()):
             raise Refused(f"{name} leads outside {self.url}")
         with self._failures():

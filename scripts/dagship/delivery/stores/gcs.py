@@ -41,15 +41,16 @@ class Gcs(Store):
         self._options = {"timeout": timeout, "retry": DEFAULT_RETRY.with_delay(initial=0.25).with_timeout(timeout + 10)}
 
     def listing(self, prefix: str = "") -> dict[str, Listed]:
+        fields = "items(name,generation,md5Hash),nextPageToken"
+        listed = {}
         with self._failures():
-            fields = "items(name,generation,md5Hash),nextPageToken"
-            return {
-                blob.name[len(self._prefix) :]: Listed(
-                    str(blob.generation), blob.md5_hash and base64.b64decode(blob.md5_hash).hex()
-                )
-                for blob in self._bucket.list_blobs(prefix=self._prefix + prefix, fields=fields, **self._options)
-                if not blob.name.endswith("/")
-            }
+            for blob in self._bucket.list_blobs(prefix=self._prefix + prefix, fields=fields, **self._options):
+                # An object whose name ends in a slash only stands for a folder.
+                if blob.name.endswith("/"):
+                    continue
+                md5 = base64.b64decode(blob.md5_hash).hex() if blob.md5_hash else None
+                listed[blob.name[len(self._prefix) :]] = Listed(str(blob.generation), md5)
+        return listed
 
     def read(self, name: str) -> Content | None:
         blob = self._bucket.blob(self._prefix + name)
@@ -65,11 +66,12 @@ class Gcs(Store):
     def _put(self, name: str, data: bytes, version: str | None) -> str | None:
         blob = self._bucket.blob(self._prefix + name)
         blob.md5_hash = md5_header(data)
-        kind = mimetypes.types_map.get(os.path.splitext(name)[1], "text/plain")
+        content_type = mimetypes.types_map.get(os.path.splitext(name)[1], "text/plain")
         with self._failures():
             try:
+                # To GCS, generation 0 means that the object must not exist yet.
                 blob.upload_from_string(
-                    data, kind, if_generation_match=int(version or 0), checksum=None, **self._options
+                    data, content_type, if_generation_match=int(version or 0), checksum=None, **self._options
                 )
             except PreconditionFailed:
                 return None

@@ -16,13 +16,17 @@ _ATTEMPTS = 5
 
 
 class _NotAsExpected(Exception):
-    pass
+    """The object is missing, or does not meet the request's condition."""
 
 
 def _wait_after_conflict(response: tuple[Any, dict[str, Any]] | None, attempts: int, **_: Any) -> float | None:
     """S3 answers 409 while another request touches the key, without judging the condition. boto3 does not retry that."""
-    is_conflict = response is not None and response[1].get("Error", {}).get("Code") == "ConditionalRequestConflict"
-    return 0.1 * attempts if is_conflict and attempts < _ATTEMPTS else None
+    if response is None or attempts >= _ATTEMPTS:
+        return None
+    _, parsed = response
+    if parsed.get("Error", {}).get("Code") == "ConditionalRequestConflict":
+        return 0.1 * attempts
+    return None
 
 
 class S3(Store):
@@ -37,16 +41,16 @@ class S3(Store):
 
     def listing(self, prefix: str = "") -> dict[str, Listed]:
         """An ETag is the MD5 unless the object is encrypted with KMS or came in parts. Then it matches nothing."""
+        listed = {}
         with self._failures():
-            pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._bucket, Prefix=self._prefix + prefix
-            )
-            return {
-                item["Key"][len(self._prefix) :]: Listed(item["ETag"], item["ETag"].strip('"'))
-                for page in pages
-                for item in page.get("Contents", ())
-                if not item["Key"].endswith("/")
-            }
+            paginator = self._client.get_paginator("list_objects_v2")
+            for page in paginator.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix):
+                for item in page.get("Contents", ()):
+                    # An object whose name ends in a slash only stands for a folder.
+                    if not item["Key"].endswith("/"):
+                        name = item["Key"][len(self._prefix) :]
+                        listed[name] = Listed(version=item["ETag"], md5=item["ETag"].strip('"'))
+        return listed
 
     def read(self, name: str) -> Content | None:
         with suppress(_NotAsExpected), self._failures():
