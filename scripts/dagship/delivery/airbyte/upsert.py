@@ -165,7 +165,7 @@ def _recorded_connections(wanted: Sequence[Wanted], known: Mapping[str, Known], 
 
 
 def _moved_ends(live: Json, wanted: Wanted) -> list[FieldChange]:
-    """The changes of source and destination. Their ids are UUIDs, in which case does not count."""
+    """The changes of source and destination. Their ids are UUIDs, so capitals make no difference."""
     moved = []
     for key in FIXED:
         if live[key].lower() != wanted.body[key].lower():

@@ -60,11 +60,11 @@ class Store(ABC):
 
     @abstractmethod
     def _put(self, name: str, data: bytes, version: str | None) -> str | None:
-        """Write the file if it is at `version`, or is absent for None. Returns the new version, or None if it is not."""
+        """Replace `version`, or with None create the file. Returns the new version, or None if the condition failed."""
 
     @abstractmethod
     def _remove(self, name: str, version: str) -> bool:
-        """Delete the file if it is at `version`. Returns False if it is not."""
+        """Delete `version` of the file. Returns False if the condition failed."""
 
     def read_many(self, names: Collection[str]) -> dict[str, bytes]:
         """Read the files in parallel, and return them in the order of `names`. Those that do not exist are left out."""
