@@ -31,6 +31,8 @@ class Report:
     parents: dict[str, list[str]] = field(default_factory=dict)
     # This says where the nodes ran. If there are no results, it says why nothing ran.
     note: str = ""
+    # These nodes of `reasons` were built only because a node above them changed.
+    downstream: list[str] = field(default_factory=list)
 
     def having(self, status: Status) -> list[Result]:
         return [result for result in self.results if result.status == status]

@@ -8,6 +8,7 @@ import google.auth.identity_pool
 import pytest
 from google.auth.transport.requests import Request
 
+from dagship.engines import changes
 from dagship.forge import comment, login
 from dagship.forge.reports import Finding, StageRecord
 from tests.rig.forge import Notes
@@ -22,13 +23,24 @@ def test_users_text_cannot_act_or_break_out_and_the_size_is_bounded():
     findings = [Finding(name, "failed", HOSTILE * 50, "models/a.sql", 1, bytes=2**40, dollars=6.25) for name in names]
     reasons = {name: "SQL changed" if index == 0 else f"downstream of {names[0]}" for index, name in enumerate(names)}
     records = [
-        StageRecord(stage, "failed", HOSTILE, None, findings, reasons, {names[1]: [names[0]]})
+        StageRecord(stage, "failed", HOSTILE, None, findings, reasons, {names[1]: [names[0]]}, names[1:])
         for stage in ("test", "dry-run")
     ]
     body = comment.render("shop", "dev", "abc", records, "- a line of the plan\n" * 9000)
     assert len(body.encode()) <= 65_536 and "n0 --> n1" in body and "Cost of one run" in body
     assert not any(line.startswith(("/", "@", "<img")) for line in body.splitlines())
     assert [line for line in body.splitlines() if line.startswith("```")] == ["```mermaid", "```"]
+
+
+def test_nodes_that_are_built_only_for_lying_downstream_are_listed_apart():
+    before = {"": {}, "a": {"SQL": "1"}, "b": {}, "c": {}}
+    parents = {"a": [], "b": ["a"], "c": ["b"]}
+    changed = changes.since({changes.FILE: json.dumps(before).encode()}, before | {"a": {"SQL": "2"}}, parents)
+    reasons = changed.reasons | {"c": "it has no live table"}
+    record = StageRecord("test", "passed", "", reasons=reasons, downstream=changed.downstream_in(reasons))
+    body = comment.render("shop", "dev", None, [record], "")
+    listed = "### Changed - a: SQL changed - c: it has no live table ### Downstream: 1 node - b"
+    assert listed in " ".join(body.replace("`", "").split())
 
 
 @pytest.mark.parametrize(

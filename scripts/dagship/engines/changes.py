@@ -23,6 +23,12 @@ _MOST_SHOWN = 50
 class Changes:
     reasons: dict[str, str]
     is_everything: bool
+    # These nodes are in `reasons` only because a node above them changed.
+    downstream: frozenset[str] = frozenset()
+
+    def downstream_in(self, reasons: Mapping[str, str]) -> list[str]:
+        """Those of a review's nodes that lie downstream, and for which the review has no other reason."""
+        return [name for name, reason in reasons.items() if name in self.downstream and reason == self.reasons[name]]
 
 
 def since(baseline: Mapping[str, bytes] | None, now: Aspects, parents: Edges) -> Changes:
@@ -34,13 +40,13 @@ def since(baseline: Mapping[str, bytes] | None, now: Aspects, parents: Edges) ->
         return _everything(parents, "the live release was recorded by another version of dagship")
     if project_differences:
         return _everything(parents, f"{', '.join(project_differences)} changed")
-    reasons = _reasons(before, now, parents)
+    reasons, downstream = _reasons(before, now, parents)
     lines = [*reasons.items(), *((name, "removed") for name in sorted(before.keys() - now.keys()))]
     for name, reason in lines[:_MOST_SHOWN]:
         log.say(f"  {name}: {reason}")
     if len(lines) > _MOST_SHOWN:
         log.say(f"  and {len(lines) - _MOST_SHOWN:,} more, listed in reports/")
-    return Changes(reasons, is_everything=False)
+    return Changes(reasons, is_everything=False, downstream=frozenset(downstream))
 
 
 def removed(baseline: Mapping[str, bytes] | None, now: Aspects) -> list[str]:
@@ -55,7 +61,8 @@ def differing_in(aspect: str, baseline: Mapping[str, bytes] | None, now: Aspects
     return {name for name in comparable if before[name][aspect] != now[name].get(aspect)}
 
 
-def _reasons(before: Aspects, now: Aspects, parents: Edges) -> dict[str, str]:
+def _reasons(before: Aspects, now: Aspects, parents: Edges) -> tuple[dict[str, str], set[str]]:
+    """Why each node is built, and the nodes that are built only because a node above them changed."""
     reasons, only_documented, only_for_hooks = {}, {}, {}
     for name in parents:
         if name not in before:
@@ -70,15 +77,17 @@ def _reasons(before: Aspects, now: Aspects, parents: Edges) -> dict[str, str]:
         elif differences:
             only_for_hooks[name] = f"{READ_BY_HOOKS} changed"
     children = order.invert(parents)
+    downstream = set()
     queue = [(name, name) for name in reasons]
     for name, cause in queue:
         for child in children.get(name, ()):
             if child not in reasons:
                 reasons[child] = f"downstream of {cause}"
+                downstream.add(child)
                 queue.append((child, cause))
     for name, reason in only_documented.items():
         reasons.setdefault(name, reason)
-    return reasons or only_for_hooks
+    return reasons or only_for_hooks, downstream
 
 
 def _everything(parents: Edges, reason: str) -> Changes:

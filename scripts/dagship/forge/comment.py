@@ -124,8 +124,9 @@ def _failure_line(finding: Finding) -> str:
 
 
 def _changes(record: StageRecord) -> list[str]:
-    changed = {name: reason for name, reason in record.reasons.items() if not reason.startswith("downstream of")}
-    downstream = [name for name in record.reasons if name not in changed]
+    only_downstream = set(record.downstream)
+    changed = {name: reason for name, reason in record.reasons.items() if name not in only_downstream}
+    downstream = [name for name in record.reasons if name in only_downstream]
     return [
         *_section("Changed", [f"{code(name)}: {code(reason)}" for name, reason in changed.items()]),
         *_section(f"Downstream: {count(len(downstream), 'node')}", list(map(code, downstream))),

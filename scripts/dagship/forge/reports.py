@@ -30,8 +30,10 @@ class StageRecord(Struct, frozen=True):
     detail: str
     commit: str | None = None
     findings: list[Finding] = []
+    # These three are those of the stage's `results.Report`.
     reasons: dict[str, str] = {}
     parents: dict[str, list[str]] = {}
+    downstream: list[str] = []
 
     @property
     def failures(self) -> list[Finding]:

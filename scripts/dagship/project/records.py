@@ -31,7 +31,9 @@ def write(
         findings = [_of_problem(problem, stage, top) for problem in masked_problems]
     unmasked = StageRecord(stage, status, quoting.message(detail), findings=findings)
     if report:
-        unmasked = msgspec.structs.replace(unmasked, reasons=report.reasons, parents=report.parents)
+        unmasked = msgspec.structs.replace(
+            unmasked, reasons=report.reasons, parents=report.parents, downstream=report.downstream
+        )
     # Every report and the comment are made from this record, so all of its text is masked before any is encoded.
     fields = secrets.mask_values(msgspec.to_builtins(unmasked)) | {"commit": current.commit}
     record = msgspec.convert(fields, StageRecord)

@@ -179,7 +179,8 @@ class DataformEngine:
         results = NextRun(builder, next_builder, tables, frozenset(built)).results()
         reasons = {} if changed.is_everything else changed.reasons | built
         parents = {key: [parent for parent in live.parents[key] if parent in reasons] for key in reasons}
-        return Report(results, reasons, parents, f"in *_{review.name}" if results else self._nothing_changed(baseline))
+        note = f"in *_{review.name}" if results else self._nothing_changed(baseline)
+        return Report(results, reasons, parents, note=note, downstream=changed.downstream_in(reasons))
 
     def dry_run(self, review: Review, baseline: dict[str, bytes] | None) -> Report:
         if self.is_on_duckdb:

@@ -172,7 +172,8 @@ class Reviewer:
         changed = {} if self.changes.is_everything else {**self.changes.reasons, **built}
         reasons = {key: why for key, why in changed.items() if key in nodes and not nodes[key].is_test}
         parents = {key: [name for name in nodes[key].depends_on.nodes if name in reasons] for key in reasons}
-        return Report(results, reasons, parents, f"in {run.builder.parse.review.name}")
+        note = f"in {run.builder.parse.review.name}"
+        return Report(results, reasons, parents, note=note, downstream=self.changes.downstream_in(reasons))
 
 
 def _behind(run: NextRun, chosen: Collection[str], results: list[Result]) -> dict[str, str]:
