@@ -21,7 +21,7 @@ from dagship.engines.dbt.profile import Profile
 from dagship.engines.dbt.project import PROJECT_FILE, DbtProject
 from dagship.engines.dbt.project_files import ProjectFiles
 from dagship.engines.dbt.target import PARSE_CACHE, Target
-from dagship.errors import BadInput, Problem, Where
+from dagship.errors import BadInput, Where
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Compiled:
 
     @property
     def adapter_version(self) -> str | None:
-        """For an image's requirements. It is None only for dbt 2, which has its adapters built in."""
+        """An image's requirements pin this version. It is None only for dbt 2, which has its adapters built in."""
         if self.known_adapter_version is None and self.manifest.dbt_version < (2,):
             raise BadInput(
                 "cannot tell the version of dbt's adapter, which the image has to pin",
@@ -64,53 +64,57 @@ class Compiler:
     @cached_property
     def _texts_with_env_var(self) -> list[str]:
         contents = (*self.sources.values(), *self.package_sources.values(), *self.project.package_files().values())
-        return [data.decode(errors="replace") for data in contents if b"env_var" in data] + [
-            json.dumps(self.settings.vars)
-        ]
+        texts = [data.decode(errors="replace") for data in contents if b"env_var" in data]
+        return [*texts, json.dumps(self.settings.vars)]
 
     @cached_property
     def used_variables(self) -> dict[str, bool]:
-        """Each variable that the files read, and whether they ever do so without a default."""
-        uses = {(match[1], not match[2]) for text in self._texts_with_env_var for match in jinja.ENV_VAR.finditer(text)}
-        return dict(sorted(uses))
+        """This says of each variable that the files read whether they ever do so without a default."""
+        is_required: dict[str, bool] = {}
+        for text in self._texts_with_env_var:
+            for match in jinja.ENV_VAR.finditer(text):
+                name, has_default = match[1], bool(match[2])
+                is_required[name] = is_required.get(name, False) or not has_default
+        return dict(sorted(is_required.items()))
 
     @cached_property
     def parser(self) -> Target:
-        """The environment's own target, with no secret in reach."""
+        """This is the environment's own target, with no secret in reach."""
         return Target(
-            self.program,
-            self.settings.root,
-            private_dir(self.settings, "parse"),
-            self.profile,
-            variables.filled_for_parsing(self.settings.vars, self.settings),
-            variables.for_parsing(self.settings, self.profile, self.used_variables),
+            program=self.program,
+            root=self.settings.root,
+            folder=private_dir(self.settings, "parse"),
+            profile=self.profile,
+            variables=variables.filled_for_parsing(self.settings.vars, self.settings),
+            env=variables.for_parsing(self.settings, self.profile, self.used_variables),
             used_variables=self.used_variables,
         )
 
     def live(self, name: str, profile: Profile | None = None, **env: str) -> Target:
-        """A target with real credentials."""
+        """Return a target with real credentials, which works in a private folder called `name`."""
         return Target(
-            self.program,
-            self.settings.root,
-            private_dir(self.settings, name),
-            profile or self.profile,
-            variables.filled_for_running(self.settings.vars, self.settings),
-            variables.for_running(self.settings, self.profile, self.used_variables) | env,
+            program=self.program,
+            root=self.settings.root,
+            folder=private_dir(self.settings, name),
+            profile=profile or self.profile,
+            variables=variables.filled_for_running(self.settings.vars, self.settings),
+            env=variables.for_running(self.settings, self.profile, self.used_variables) | env,
             used_variables=self.used_variables,
         )
 
     def on_day(self, target: Target, day: date) -> Target:
-        """A live target whose vars and variables are those of Airflow's run for another day."""
+        """Return a live target whose vars and variables are those of Airflow's run for another day."""
         usual = variables.for_running(self.settings, self.profile, self.used_variables)
-        then = variables.for_running(self.settings, self.profile, self.used_variables, day)
+        on_that_day = variables.for_running(self.settings, self.profile, self.used_variables, day)
+        differing = dict(on_that_day.items() - usual.items())
         return replace(
             target,
             variables=variables.filled_for_running(self.settings.vars, self.settings, day),
-            env={**target.env, **dict(then.items() - usual.items())},
+            env={**target.env, **differing},
         )
 
     def warm(self) -> Target:
-        """The environment's live target, which starts from the parse that `compile` made."""
+        """Return the environment's live target, which starts from the parse that `compile` made."""
         target = self.live("live")
         cache = self.parser.output / PARSE_CACHE
         if cache.exists() and not (target.output / PARSE_CACHE).exists():
@@ -121,7 +125,7 @@ class Compiler:
         return manifest.load(path, self.settings.root, self.project.name, self.project.packages_folder)
 
     def after_parse(self, target: Target, parsed: Manifest) -> Manifest:
-        """The manifest that `target` has just parsed, or that of a full parse if this one cannot be right."""
+        """Return the manifest that `target` has just parsed, or that of a full parse if this one cannot be right."""
         if not parsed.lacks_a_parent:
             return parsed
         (target.output / PARSE_CACHE).unlink(missing_ok=True)
@@ -147,7 +151,7 @@ class Compiler:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same on every machine. It holds the aspects, so whatever a review calls a change makes a new release."""
+        """It is the same on every machine. It holds the aspects, so what a review calls a change makes a new release."""
         return files.fingerprint(files.tree_hash(self.sources), files.tree_hash(self.package_sources), self.aspects)
 
     @property
@@ -160,28 +164,26 @@ class Compiler:
 
     @property
     def is_current(self) -> bool:
-        """Whether build/ holds the manifest of these inputs."""
-        inputs, path = self.inputs, self._manifest_path
-        stamp = json.loads(self._stamp_path.read_bytes()) if self._stamp_path.exists() and path.exists() else {}
-        return "adapter_version" in stamp and (stamp["inputs"], stamp["size"]) == (inputs, path.stat().st_size)
+        """Tell whether build/ holds the manifest of these inputs."""
+        # Working out the inputs also installs the project's packages.
+        inputs = self.inputs
+        if not (self._stamp_path.exists() and self._manifest_path.exists()):
+            return False
+        stamp = json.loads(self._stamp_path.read_bytes())
+        if "adapter_version" not in stamp:
+            return False
+        return (stamp["inputs"], stamp["size"]) == (inputs, self._manifest_path.stat().st_size)
 
     @cached_property
     def compiled(self) -> Compiled:
         shown = self.profile.without_secrets() if self.profile.is_own_file else self.profile
         files.write(self.settings.build / "profiles" / "profiles.yml", shown.text())
         path = self._manifest_path
-        if not (was_reused := self.is_current):
-            self._stamp_path.unlink(missing_ok=True)
-            adapter_version = self._adapter_version(self.parser.call("parse", "--write-json"))
-            loaded = self.after_parse(self.parser, self.load(self.parser.output / "manifest.json"))
-            files.write(path, (self.parser.output / "manifest.json").read_bytes())
-            stamp = {"inputs": self.inputs, "size": path.stat().st_size, "adapter_version": adapter_version}
-            files.write(self._stamp_path, json.dumps(stamp))
-        else:
-            loaded = self.load(path)
+        was_reused = self.is_current
+        loaded = self.load(path) if was_reused else self._parse_into_build()
         if not any(node.is_built for node in loaded.nodes.values()):
             raise BadInput("the project has no model, seed or snapshot", self.project.tree.where, "Check model-paths.")
-        BadInput.raise_all(_decided_by_stand_ins(loaded))
+        _refuse_stand_ins_in_locations(loaded)
         naming.check(loaded, self.project, self.profile.target, self.settings)
         return Compiled(
             manifest=loaded,
@@ -190,15 +192,29 @@ class Compiler:
             was_reused=was_reused,
         )
 
+    def _parse_into_build(self) -> Manifest:
+        """Run `dbt parse`, and keep its manifest in build/ with a stamp that says what it was made from."""
+        self._stamp_path.unlink(missing_ok=True)
+        adapter_version = self._adapter_version(self.parser.call("parse", "--write-json"))
+        written = self.parser.output / "manifest.json"
+        loaded = self.after_parse(self.parser, self.load(written))
+        files.write(self._manifest_path, written.read_bytes())
+        stamp = {"inputs": self.inputs, "size": self._manifest_path.stat().st_size, "adapter_version": adapter_version}
+        files.write(self._stamp_path, json.dumps(stamp))
+        return loaded
+
     def _adapter_version(self, parse: Answer) -> str | None:
         if installed := program.installed_version(self.program, program.adapter_package(self.profile.adapter)):
             return installed
         # dbt reports it as "=1.9.0", and masks any part of that which equals a secret.
-        reported = "".join(parse.texts(events.ADAPTER, "adapter_version")[:1]).removeprefix("=")
+        versions = parse.texts(events.ADAPTER, "adapter_version")
+        if not versions:
+            return None
+        reported = versions[0].removeprefix("=")
         return reported if re.fullmatch(r"\d+\.\d+[\w.+-]*", reported) else None
 
     def selections(self, wanted: Sequence[tuple[Sequence[str], Where]]) -> list[set[str]]:
-        """What `dbt ls` selects for each list of arguments."""
+        """Return what `dbt ls` selects for each list of arguments. The answer is saved until its inputs change."""
         saved = self.compiled.path.with_name("selections.json")
         inputs = files.fingerprint(self.inputs, [arguments for arguments, _ in wanted])
         stamp = json.loads(saved.read_bytes()) if saved.exists() else {}
@@ -217,15 +233,12 @@ class Compiler:
 
     @cached_property
     def inputs(self) -> str:
-        """The hash of all that a parse on this machine reads."""
+        """This is the hash of all that a parse on this machine reads."""
         env = self.parser.env
-        computed = any(map(tracing.computes_variable_names, self._texts_with_env_var))
+        computes_names = any(map(tracing.computes_variable_names, self._texts_with_env_var))
         in_dotenv = surroundings.dotenv(self.settings.root)
-        names = (
-            {*env, *in_dotenv}
-            if computed
-            else self.used_variables.keys() | {name for name, *_ in self.profile.variables()}
-        )
+        # A project that computes the name of a variable may read any of them.
+        names = {*env, *in_dotenv} if computes_names else self.used_variables.keys() | self.profile.variable_names()
         return files.fingerprint(
             files.tree_hash(self.sources),
             files.tree_hash(self.package_sources),
@@ -243,8 +256,15 @@ class Compiler:
             stamp.unlink(missing_ok=True)
             # Private packages need real secrets, the warehouse's profile needs none.
             env = variables.for_parsing(self.settings, self.profile, ()) | dict(os.environ)
-            parse_vars = variables.filled_for_parsing(self.settings.vars, self.settings)
-            Target(self.program, self.settings.root, stamp.parent, self.profile, parse_vars, env).call("deps")
+            target = Target(
+                program=self.program,
+                root=self.settings.root,
+                folder=stamp.parent,
+                profile=self.profile,
+                variables=variables.filled_for_parsing(self.settings.vars, self.settings),
+                env=env,
+            )
+            target.call("deps")
             files.write(stamp, self._package_state())
 
     def _package_state(self) -> str:
@@ -252,13 +272,11 @@ class Compiler:
         return files.fingerprint(self.project.package_files(), {str(path): path.read_bytes() for path in installed})
 
 
-def _decided_by_stand_ins(loaded: Manifest) -> list[Problem]:
-    return [
-        Problem(
-            f"where {node.name} is built depends on a secret or on an Airflow Variable",
-            loaded.where(node),
-            "Give the value in `envs` or `vars`, under a name that does not look like a secret's.",
-        )
-        for node in loaded.nodes.values()
-        if node.is_built and STAND_IN in node.location.lower()
-    ][:1]
+def _refuse_stand_ins_in_locations(loaded: Manifest) -> None:
+    for node in loaded.nodes.values():
+        if node.is_built and STAND_IN in node.location.lower():
+            raise BadInput(
+                f"where {node.name} is built depends on a secret or on an Airflow Variable",
+                loaded.where(node),
+                "Give the value in `envs` or `vars`, under a name that does not look like a secret's.",
+            )

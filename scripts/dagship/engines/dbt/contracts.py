@@ -26,34 +26,43 @@ _ENFORCED = {
     "redshift": ("not_null",),
     "databricks": ("not_null", "check"),
 }
-# What dbt assumes of an adapter that does not say.
+# dbt assumes that these are enforced if the adapter does not say.
 _ENFORCED_BY_DEFAULT = ("not_null", "foreign_key")
+# Constraints hold only in these materializations.
 _WITH_CONSTRAINTS = ("table", "incremental")
 
 
 def broken(live_manifest: bytes, path: Path, manifest: Manifest) -> list[Result]:
-    """A result for each broken contract: failed if the model has a version, and otherwise warned."""
+    """Return a result for each broken contract. It fails if the model has a version, and otherwise warns."""
     if not re.search(rb'"enforced":\s*true', live_manifest):
         return []
-    live, now = json.loads(live_manifest), decode(path, dict[str, Any])
+    live = json.loads(live_manifest)
+    now = decode(path, dict[str, Any])
     enforced = _ENFORCED.get(manifest.metadata.adapter_type or "", _ENFORCED_BY_DEFAULT)
     results = []
     for key, old in sorted(live["nodes"].items()):
         if old["resource_type"] != "model" or not _has_contract(old):
             continue
-        new, disabled = now["nodes"].get(key), (now.get("disabled") or {}).get(key)
+        new = now["nodes"].get(key)
+        # dbt keeps a list of disabled definitions for each id.
+        disabled = (now.get("disabled") or {}).get(key) or []
         if new:
+            latest = new
             breaks = list(_breaks(old, new, enforced))
-        elif any(map(_is_past_deprecation, [old, *(disabled or ())])):
-            breaks = []
+        elif any(map(_is_past_deprecation, [old, *disabled])):
+            continue
+        elif disabled:
+            latest = disabled[0]
+            breaks = ["the model was disabled"]
         else:
-            breaks = ["the model was disabled" if disabled else "the model was deleted or renamed"]
+            latest = old
+            breaks = ["the model was deleted or renamed"]
         if breaks:
             results.append(
                 Result(
                     name=f"contract of {key}",
                     status="warned" if old.get("version") is None else "failed",
-                    where=_where(new or (disabled or [old])[0], manifest),
+                    where=_where(latest, manifest),
                     message=_message(breaks, _exposures(key, live, now), is_removed=not new),
                 )
             )
@@ -74,7 +83,8 @@ def _breaks(old: Model, new: Model, enforced: tuple[str, ...]) -> Iterator[str]:
         yield "the contract is no longer enforced"
     had_constraints = old["config"]["materialized"] in _WITH_CONSTRAINTS
     for name, column in old["columns"].items():
-        if (successor := new["columns"].get(name)) is None:
+        successor = new["columns"].get(name)
+        if successor is None:
             yield f"the column {name} was removed"
             continue
         if _base_type(column) != _base_type(successor):
@@ -90,7 +100,7 @@ def _breaks(old: Model, new: Model, enforced: tuple[str, ...]) -> Iterator[str]:
 
 
 def _base_type(column: Model) -> str:
-    """Size, precision and scale may change."""
+    """Return the type without its size, precision and scale, which may change."""
     return str(column.get("data_type") or "").partition("(")[0].strip().lower()
 
 
@@ -99,15 +109,15 @@ def _lost_constraints(old: Model, new: Model, enforced: tuple[str, ...]) -> list
         # A later dbt adds keys, which are empty unless they are used.
         return [{key: value for key, value in each.items() if value} for each in part.get("constraints") or ()]
 
-    return [
-        f"{constraint.get('name', constraint['type'])} constraint"
-        for constraint in constraints(old)
-        if constraint["type"] in enforced and constraint not in constraints(new)
-    ]
+    lost = []
+    for constraint in constraints(old):
+        if constraint["type"] in enforced and constraint not in constraints(new):
+            lost.append(f"{constraint.get('name', constraint['type'])} constraint")
+    return lost
 
 
 def _exposures(key: str, *manifests: Mapping[str, Any]) -> list[str]:
-    """Those below the model, before or after the change, each with its owner."""
+    """Name the exposures below the model, before or after the change, each with its owner."""
     labels = {}
     for manifest in manifests:
         for below in order.reach(manifest.get("child_map") or {}, [key]):
@@ -129,11 +139,17 @@ def _message(breaks: list[str], exposures: list[str], *, is_removed: bool) -> st
 
 
 def _where(model: Model, manifest: Manifest) -> Where:
-    """The model's entry in its YAML file, else its SQL file, else the project if both are gone."""
+    """Point to the model's entry in its YAML file, else its SQL file, else the project if both are gone."""
     for package, name in filter(None, (properties_file(model), own_file(model))):
         folder = manifest.root if package == manifest.project else manifest.root / manifest.packages_folder / package
         if (folder / name).is_file():
-            entry = re.compile(rf"""\bname:\s*["']?{re.escape(model["name"])}\b""")
-            lines = files.read_text(folder / name).splitlines()
-            return Where(folder / name, next((number for number, line in enumerate(lines, 1) if entry.search(line)), 1))
+            return Where(folder / name, _line_of_entry(folder / name, model["name"]))
     return Where(manifest.root / PROJECT_FILE)
+
+
+def _line_of_entry(path: Path, name: str) -> int:
+    entry = re.compile(rf"""\bname:\s*["']?{re.escape(name)}\b""")
+    for number, line in enumerate(files.read_text(path).splitlines(), 1):
+        if entry.search(line):
+            return number
+    return 1

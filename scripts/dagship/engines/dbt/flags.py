@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-# A variable's name without `DBT_`, and its value. None takes the variable away.
+# This maps a variable's name, without `DBT_`, to its value. None takes the variable away.
 Overrides = Mapping[str, str | None]
 
 # The artifacts are written, and they come from the files as they are now.
@@ -23,7 +23,7 @@ FOR_CHECKS: Overrides = {
 
 
 def for_questions(project_flags: Mapping[str, Any]) -> Overrides:
-    """For a command whose answer is in its events: no warning is silenced or raised, and no macro prints."""
+    """These suit a command whose answer is in its events: no warning is silenced or raised, and no macro prints."""
     # dbt refuses to have both settings, wherever each comes from.
     if project_flags.get("warn_error") is None:
         warnings = {"WARN_ERROR": None, "WARN_ERROR_OPTIONS": "{}"}
@@ -35,7 +35,8 @@ def for_questions(project_flags: Mapping[str, Any]) -> Overrides:
 
 def applied(env: Mapping[str, str], overrides: Overrides, root: Path, kept: Collection[str] = ()) -> dict[str, str]:
     """`kept` names the variables that the project reads with env_var(), which are never taken away."""
-    result, in_dotenv = dict(env), dotenv(root)
+    result = dict(env)
+    in_dotenv = dotenv(root)
     for flag, value in overrides.items():
         for name in {f"DBT_{flag}", f"DBT_ENGINE_{flag}"}.difference(kept):
             if name in in_dotenv:

@@ -12,7 +12,9 @@ from dagship import files
 from dagship.errors import BadInput, Where
 
 T = TypeVar("T")
+# These kinds of resource leave something in the warehouse when dbt builds them.
 BUILT = frozenset({"model", "seed", "snapshot", "function"})
+# Version 7 of the manifest is the one that dbt 1.3 writes.
 OLDEST = 7
 
 
@@ -63,12 +65,13 @@ class Node(Struct, gc=False):
     raw_code: str | None = None
     description: str | None = None
     access: str | None = None
+    # The columns stay undecoded until `described_columns` asks for them.
     columns: Raw = Raw(b"{}")
-    # Generic tests only.
+    # Only generic tests have these three fields.
     attached_node: str | None = None
     column_name: str | None = None
     test_metadata: TestMetadata | None = None
-    # Sources only.
+    # Only sources have these four fields.
     source_name: str | None = None
     source_meta: dict[str, Any] | None = None
     identifier: str | None = None
@@ -104,9 +107,8 @@ class Node(Struct, gc=False):
 
     @property
     def location(self) -> str:
-        return ".".join(
-            part for part in (self.database, self.schema, self.alias or self.identifier or self.name) if part
-        )
+        parts = (self.database, self.schema, self.alias or self.identifier or self.name)
+        return ".".join(filter(None, parts))
 
 
 class Metadata(Struct):
@@ -130,7 +132,7 @@ class _File(Struct):
 
 class Manifest(Struct):
     metadata: Metadata
-    # Everything that is enabled and that a selector can match, sorted by unique id.
+    # This holds everything that is enabled and that a selector can match, sorted by unique id.
     nodes: dict[str, Node]
     project: str
     root: Path
@@ -161,11 +163,12 @@ class Manifest(Struct):
 
 
 def version_of(text: str) -> tuple[int, ...]:
+    """Return the major and minor version. A text without numbers is taken for dbt 1.11."""
     return tuple(map(int, re.findall(r"\d+", text)[:2])) or (1, 11)
 
 
 def decode(path: Path, kind: type[T]) -> T:
-    """One of dbt's JSON files."""
+    """Read one of dbt's JSON files as `kind`."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except msgspec.ValidationError:
@@ -191,17 +194,22 @@ def load(path: Path, root: Path, project: str | None = None, packages_folder: st
     everything |= file.exposures | file.metrics | file.semantic_models | file.saved_queries
     nodes = {key: everything[key] for key in sorted(everything) if everything[key].config.enabled is not False}
     return Manifest(
-        file.metadata, nodes, file.metadata.project_name or project or _root_package(nodes), root, packages_folder
+        metadata=file.metadata,
+        nodes=nodes,
+        project=file.metadata.project_name or project or _root_package(nodes),
+        root=root,
+        packages_folder=packages_folder,
     )
 
 
 def _root_package(nodes: dict[str, Node]) -> str:
     """Manifests before v10 do not name the project. It is the package that no other builds on."""
-    used = {
-        nodes[parent].package_name
-        for node in nodes.values()
-        for parent in node.depends_on.nodes
-        if parent in nodes and nodes[parent].package_name != node.package_name
-    }
+    built_on = set()
+    for node in nodes.values():
+        for parent in node.depends_on.nodes:
+            if parent in nodes and nodes[parent].package_name != node.package_name:
+                built_on.add(nodes[parent].package_name)
     packages = [node.package_name for node in nodes.values()]
-    return max(sorted(set(packages) - used or packages), key=packages.count, default="dbt")
+    candidates = (set(packages) - built_on) or set(packages)
+    # Among several candidates, the one with the most nodes wins.
+    return max(sorted(candidates), key=packages.count, default="dbt")

@@ -1,6 +1,7 @@
 """dbt_project.yml, and the files that dbt reads because of it."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from dagship.system import ignores
 PROJECT_FILE = "dbt_project.yml"
 PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
 
+# Each of these keys of dbt_project.yml lists folders. Its value here is the default folder, if there is one.
 _FOLDERS = {
     "model-paths": "models",
     "seed-paths": "seeds",
@@ -29,7 +31,7 @@ _FOLDERS = {
 }
 _TOP_FILES = (PROJECT_FILE, "selectors.yml", ".dbtignore", "catalogs.yml", "vars.yml")
 _READ_BY_DBT = (".sql", ".py", ".yml", ".yaml", ".csv", ".md", ".jinja", ".jinja2", ".j2")
-# Left out even where a path such as "." covers them.
+# These are left out even where a path such as "." covers them.
 _NOT_DBT = (
     "build",
     "config",
@@ -59,7 +61,9 @@ class DbtProject:
 
     def get(self, key: str, default: Any = None) -> Any:
         value = self.tree.get(key)
-        return default if value is None else jinja.resolve(free(value), {}, self.tree.at[key])
+        if value is None:
+            return default
+        return jinja.resolve(free(value), {}, self.tree.at[key])
 
     @property
     def name(self) -> str:
@@ -78,20 +82,22 @@ class DbtProject:
 
     def declared_packages(self) -> list[Any]:
         trees = [yaml_file.load(self.root / name) for name in PACKAGE_FILES[:2] if (self.root / name).is_file()]
-        packages = [package for tree in trees for package in tree.get("packages") or ()]
+        packages: list[Any] = []
+        for tree in trees:
+            packages += tree.get("packages") or ()
         # dbt prints each address as it installs the package.
         typed_secrets.remember(packages)
         return packages
 
     def installed_packages(self) -> dict[str, "DbtProject"]:
-        found = sorted((self.root / self.packages_folder).glob(f"*/{PROJECT_FILE}"))
-        return {path.parent.name: DbtProject.read(path.parent) for path in found}
+        project_files = sorted((self.root / self.packages_folder).glob(f"*/{PROJECT_FILE}"))
+        return {path.parent.name: DbtProject.read(path.parent) for path in project_files}
 
     def package_files(self) -> dict[str, bytes]:
-        return {name: path.read_bytes() for name in PACKAGE_FILES if (path := self.root / name).is_file()}
+        return {name: (self.root / name).read_bytes() for name in PACKAGE_FILES if (self.root / name).is_file()}
 
     def sources(self) -> dict[str, bytes]:
-        """The project's own files, by relative name. They enter the manifest, so none may hold a credential."""
+        """Return the project's own files by relative name. They enter the manifest, so none may hold a credential."""
         content = self._files()
         Refused.raise_all(self._credentials_in(content))
         return content
@@ -104,31 +110,41 @@ class DbtProject:
         return typed_secrets.source_problems(self.root, content, (PROJECT_FILE, "vars.yml"), fix)
 
     def _files(self) -> dict[str, bytes]:
-        found = {}
+        content = {}
         ignored = ignores.Ignores(self.root, [ignores.DBT])
         for name in _TOP_FILES:
-            if (path := self.root / name).is_file():
+            path = self.root / name
+            if path.is_file():
                 files.require_inside(path, self.root)
-                found[name] = path.read_bytes()
+                content[name] = path.read_bytes()
+        for folder in self._source_folders():
+            skip = (*_NOT_DBT, self.packages_folder) if folder == "." else ()
+            prefix = "" if folder == "." else f"{folder}/"
+            for name, file in files.walk(self.root / folder, self.root, skip):
+                if name.lower().endswith(_READ_BY_DBT) and prefix + name not in ignored:
+                    content[prefix + name] = files.read(file)
+        return content
+
+    def _source_folders(self) -> Iterator[str]:
+        """Yield each folder that dbt reads, relative to the project."""
         for key, default in _FOLDERS.items():
-            given = self.get(key, [default] if default else [])
-            for folder in map(os.path.normpath, map(str, given if isinstance(given, list) else [given])):
+            paths = self.get(key, [default] if default else [])
+            if not isinstance(paths, list):
+                paths = [paths]
+            for path in paths:
+                folder = os.path.normpath(str(path))
                 if os.path.isabs(folder) or folder.split(os.sep)[0] == "..":
                     where = self.tree.at.get(key, Where(self.root / PROJECT_FILE))
-                    raise BadInput(
-                        f"{folder} lies outside the project", where, "Move it in, or make it a local package."
-                    )
-                skip = (*_NOT_DBT, self.packages_folder) if folder == "." else ()
-                prefix = "" if folder == "." else f"{folder}/"
-                for name, file in files.walk(self.root / folder, self.root, skip):
-                    if name.lower().endswith(_READ_BY_DBT) and prefix + name not in ignored:
-                        found[prefix + name] = files.read(file)
-        return found
+                    fix = "Move it in, or make it a local package."
+                    raise BadInput(f"{folder} lies outside the project", where, fix)
+                yield folder
 
     def package_sources(self) -> dict[str, bytes]:
-        """The installed packages' files, relative to their common folder. A local one is a link, and is checked."""
-        return {
-            f"{folder}/{name}": data
-            for folder, package in self.installed_packages().items()
-            for name, data in (package.sources() if package.root.is_symlink() else package._files()).items()
-        }
+        """Return the installed packages' files, by their names relative to the packages' common folder."""
+        content = {}
+        for folder, package in self.installed_packages().items():
+            # A local package is installed as a link. Only its files are checked for credentials.
+            of_package = package.sources() if package.root.is_symlink() else package._files()
+            for name, data in of_package.items():
+                content[f"{folder}/{name}"] = data
+        return content

@@ -24,10 +24,10 @@ _RECIPE_FILES = ("Dockerfile", "requirements*.txt", "constraints*.txt", "pyproje
 
 @dataclass(frozen=True)
 class Surroundings:
-    # By the name that a review shows, what can reach any node.
+    # These can reach any node. Each is kept under the name that a review shows for it.
     settings: Mapping[str, Any]
     vars: Mapping[str, Any]
-    # The variables that only a computed name can reach.
+    # Only a computed name can reach these variables.
     unnamed_variables: Mapping[str, str]
 
     def variables_starting_with(self, prefixes: Collection[str]) -> list[tuple[str, str]]:
@@ -79,7 +79,7 @@ def of(
 
 
 def _recipe(settings: Settings) -> list[Any]:
-    """What decides which programs a task runs: the base image, or an own Dockerfile and its lists of Python packages."""
+    """The base image, or an own Dockerfile and its lists of Python packages, decide which programs a task runs."""
     paths = []
     if (settings.root / "Dockerfile").is_file():
         paths = [path for pattern in _RECIPE_FILES for path in settings.root.glob(pattern) if path.is_file()]
@@ -92,5 +92,5 @@ def dotenv(root: Path) -> dict[str, str | None]:
 
 
 def _without_checkout(value: Any, root: Path) -> str:
-    """`value` as a text that is the same wherever the project is checked out."""
+    """Return `value` as a text that is the same wherever the project is checked out."""
     return re.sub(rf"{re.escape(json.dumps(str(root))[1:-1])}(?![\w.-])", ".", json.dumps(value, sort_keys=True))

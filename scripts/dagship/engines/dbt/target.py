@@ -35,25 +35,26 @@ def vars_argument(variables: Mapping[str, Any]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Target:
-    """It has a folder of its own, so that its parse cache stays valid."""
+    """Each target has a folder of its own, so that its parse cache stays valid."""
 
     program: str
     root: Path
     folder: Path
     profile: Profile
+    # These are dbt's vars, which it gets through `--vars`.
     variables: Mapping[str, Any]
     env: Mapping[str, str]
-    # The variables that the project's files read.
+    # The project's files read these environment variables.
     used_variables: Collection[str] = ()
     overrides: flags.Overrides = field(default_factory=lambda: flags.FOR_CHECKS)
     session: Session | None = None
-    # What its commands may write. Without a guard they may write anything, except `compile`, which may only read.
+    # The guard limits what commands may write. Without one they may write anything, but `compile` may only read.
     guard: Guard | None = None
-    # The name of a review into which each node is moved, whatever schema the project gives it.
+    # If this names a review, each node is moved into it, whatever schema the project gives the node.
     moved_into: str | None = None
 
     def guarded(self, settings: Dbt, *reviews: Review) -> "Target":
-        """This target, able to write only inside `reviews`. With none it can only read."""
+        """Return this target, able to write only inside `reviews`. With no review it can only read."""
         guard = Guard(reviews, allowed=tuple(settings.review_allow), skipped_hooks=tuple(settings.review_skip_hooks))
         return replace(self, guard=guard)
 
@@ -63,14 +64,13 @@ class Target:
 
     @contextmanager
     def kept_open(self) -> Iterator["Target"]:
-        """This target, with one dbt process for all its commands."""
+        """Yield this target, with one dbt process for all its commands."""
         if self.session:
             yield self
             return
         files.write(self.folder / "profiles.yml", self.profile.text())
-        with closing(
-            Session(self.program, self.root, self.folder / "logs" / "dbt.log", self.profile.adapter)
-        ) as session:
+        log_file = self.folder / "logs" / "dbt.log"
+        with closing(Session(self.program, self.root, log_file, self.profile.adapter)) as session:
             yield replace(self, session=session)
 
     def _environment(self) -> dict[str, str]:
@@ -80,9 +80,10 @@ class Target:
             "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
             "DBT_USE_FAST_TEST_EDGES": "true",
         }
-        ours = {**self.overrides, "TARGET_PATH": str(self.output), "LOG_PATH": str(self.folder / "logs")}
-        read = {*self.used_variables, *(name for name, *_ in self.profile.variables())}
-        env = flags.applied(defaults | dict(self.env), ours, self.root, read) | {"PYTHONUNBUFFERED": "1"}
+        overrides = {**self.overrides, "TARGET_PATH": str(self.output), "LOG_PATH": str(self.folder / "logs")}
+        names_read = {*self.used_variables, *self.profile.variable_names()}
+        env = flags.applied(defaults | dict(self.env), overrides, self.root, kept=names_read)
+        env["PYTHONUNBUFFERED"] = "1"
         # Without compiled bytecode every start of dbt takes twice as long.
         env.pop("PYTHONDONTWRITEBYTECODE", None)
         return env
@@ -90,12 +91,18 @@ class Target:
     def begin(self, *arguments: str, project: Path | None = None) -> None:
         """Start a command of a target that is kept open. It runs while the caller does other work."""
         assert self.session
-        guard = self.guard or (Guard() if arguments[0] == "compile" else None)
-        if guard and not self.session.can_guard and project is None and arguments[0] not in ("parse", "ls"):
-            self._require_plain(guard, is_building=arguments[0] != "compile")
+        command = arguments[0]
+        guard = self.guard
+        if not guard and command == "compile":
+            # A guard without reviews lets a command only read.
+            guard = Guard()
+        may_send_users_sql = project is None and command not in ("parse", "ls")
+        if guard and not self.session.can_guard and may_send_users_sql:
+            self._require_plain(guard, is_building=command != "compile")
         argv = [*arguments, "--project-dir", str(project or self.root), "--profiles-dir", str(self.folder)]
         argv += ["--profile", self.profile.name, "--target", self.profile.target]
-        argv += ["--target-path", str(project / "target")] if project else []
+        if project:
+            argv += ["--target-path", str(project / "target")]
         if "--vars" not in arguments:
             argv += vars_argument(self.variables)
         # dbt registers the integrations of catalogs.yml only when it parses.
@@ -103,6 +110,7 @@ class Target:
         self.session.begin(argv, self._environment(), may_reuse=may_reuse, guard=guard, moved_into=self.moved_into)
 
     def _require_plain(self, guard: Guard, *, is_building: bool) -> None:
+        """Where no guard can be placed in dbt, refuse a project that may send more than its queries."""
         path = self.output / "manifest.json"
         # A review has parsed the project before it builds.
         if not (guard.reviews and path.exists()):
@@ -111,10 +119,11 @@ class Target:
 
     def _raise_refusals(self, manifest: Manifest | None = None) -> None:
         assert self.session
-        refusals, path = self.session.questions.refusals, self.output / "manifest.json"
+        refusals = self.session.questions.refusals
         if not refusals:
             return
         self._remember_secrets()
+        path = self.output / "manifest.json"
         if manifest is None and path.exists():
             manifest = load(path, self.root)
         Refused.raise_all(
@@ -136,7 +145,7 @@ class Target:
             return opened.finish(quiet=quiet)
 
     def for_questions(self, project_flags: Mapping[str, Any]) -> "Target":
-        """This target, for commands whose answer is in their events."""
+        """Return this target, set up for commands whose answer is in their events."""
         return replace(self, overrides=flags.for_questions(project_flags))
 
     def execute(self, manifest: Manifest, *arguments: str) -> list[Result]:
@@ -153,12 +162,13 @@ class Target:
         if answer.code and not any(result.status == "failed" for result in results):
             raise self._failure(answer)
         for key, reasons in omissions.items():
-            results.append(Result(f"part of {key}", "unchecked", _where(manifest, key), "; ".join(reasons)))
-            log.warn(f"not checked: {results[-1].name}: {results[-1].message}", results[-1].where)
+            omitted = Result(f"part of {key}", "unchecked", _where(manifest, key), "; ".join(reasons))
+            results.append(omitted)
+            log.warn(f"not checked: {omitted.name}: {omitted.message}", omitted.where)
         return results
 
     def unique_ids(self, selection: Sequence[str], where: Where) -> list[str]:
-        """What `dbt ls` selects. One part of a selection that matches nothing is a mistake."""
+        """Return what `dbt ls` selects. Any part of a selection that matches nothing is a mistake."""
         listing = ("ls", "--no-write-json", "--output", "json", "--output-keys", "unique_id", *selection)
         try:
             answer = self.call(*listing, quiet=True)
