@@ -21,7 +21,7 @@ from dagship.engines.dbt.volatile import Volatility
 
 Entry = Mapping[str, Any]
 
-# When and where the project was parsed. A checksum covers a whole file, whose content is compared part by part.
+# These keys say when and where the project was parsed. A checksum covers a whole file, which is compared part by part.
 OF_THE_PARSE = frozenset({"created_at", "root_path", "build_path", "compiled_path", "checksum"})
 # dbt builds nothing from these keys of a node, its config or a column. They count where code can read them, and where
 # descriptions are persisted. `unrendered_config` and `primary_key` only repeat what the config and the tests say.
@@ -29,13 +29,13 @@ DESCRIBING = frozenset(
     {"description", "source_description", "doc_blocks", "docs", "tags", "group", "access", "patch_path"}
     | {"unrendered_config", "primary_key"}
 )
-# What documents a macro. Its calls are followed, so the list of them adds nothing.
+# These keys only document a macro. Its calls are followed, so the list of them adds nothing.
 ABOUT_A_MACRO = DESCRIBING | {"meta", "config", "arguments", "path", "original_file_path", "depends_on"}
 OF_THE_INVOCATION = frozenset(
     {"generated_at", "invocation_id", "invocation_started_at", "run_started_at"}
     | {"user_id", "send_anonymous_usage_stats", "env"}
 )
-# Indexes of the other sections, docs blocks that are already in descriptions, and what no build includes.
+# These sections hold indexes of the others, docs blocks that are already in descriptions, and what no build includes.
 NEVER_BUILT = frozenset({"parent_map", "child_map", "group_map", "docs", "disabled", "selectors"})
 # Only code that reads `graph` or calls `metric()` sees these sections.
 ONLY_IN_THE_GRAPH = ("exposures", "metrics", "semantic_models", "saved_queries", "groups")
@@ -45,7 +45,7 @@ _FORMAT = "2"
 _encode = msgspec.json.Encoder().encode
 _LOCATION = ("database", "schema", "alias", "identifier", "relation_name")
 _META = ("meta", "source_meta")
-# The keys that have an aspect of their own. Any other key of a node is one of its "properties".
+# These keys are ignored or have an aspect of their own. Any other key of a node is one of its "properties".
 _SET_APART = OF_THE_PARSE | DESCRIBING | {*_LOCATION, *_META, "raw_code", "config", "columns", "depends_on"}
 _NOT_CONFIG = DESCRIBING | {"meta"}
 _NOT_CODE = OF_THE_PARSE | ABOUT_A_MACRO
@@ -150,11 +150,11 @@ class _Project:
         return [node.get("raw_code"), node.get("checksum") if data is None else files.sha256(data)]
 
     def _as_written(self, entry: Entry) -> str:
-        """The YAML that a volatile config was rendered from."""
+        """Return the YAML that a volatile config was rendered from."""
         return repr([self._volatility.project_configs(entry), _undescribed(self._volatility.properties(entry))])
 
     def _documentation(self, node: Entry, *, is_volatile: bool, in_full: bool) -> Any:
-        """Meta and declared columns, which an adapter may read. `in_full` adds all that only describes the node."""
+        """Return meta and declared columns, which an adapter may read. `in_full` adds all that only describes."""
         if is_volatile and not in_full:
             return None
         if is_volatile and self._volatility.in_properties(node):
@@ -237,7 +237,7 @@ class _Project:
         return _hash(sorted((key, block.get("block_contents")) for key, block in self._entries("docs")))
 
     def _cheapest_node(self) -> str | None:
-        """One that makes dbt run its hooks: a view if there is one, and otherwise a seed."""
+        """Pick a node whose build makes dbt run its hooks. A view is preferred, and then a seed."""
         costs = {"view": 0, "seed": 1}
         candidates = [
             (costs.get(node["config"].get("materialized"), 2), key)
@@ -265,7 +265,7 @@ def _columns(node: Entry) -> list[Entry]:
 
 
 def _declared_columns(node: Entry) -> list[Any]:
-    """The columns that say more than their name and what describes them."""
+    """Return the columns that say more than their name and what describes them."""
     declared = []
     for column in _columns(node):
         config = column.get("config") or {}
@@ -276,7 +276,7 @@ def _declared_columns(node: Entry) -> list[Any]:
 
 
 def _undescribed(value: Any) -> Any:
-    """A resource's YAML without its own description and those of its columns."""
+    """Return a resource's YAML without its own description and those of its columns."""
     if isinstance(value, list):
         return list(map(_undescribed, value))
     if not isinstance(value, dict):
@@ -289,7 +289,7 @@ def _undescribed(value: Any) -> Any:
 
 
 def _without(entry: Entry, keys: Set[str]) -> dict[str, Any]:
-    """The other keys in order, each with its value. The order within a value stays, since a loop over it shows it."""
+    """Return the entry without `keys`, sorted by key. The order within a value stays, since a loop over it shows it."""
     return {key: entry[key] for key in sorted(entry.keys() - keys)}
 
 

@@ -19,6 +19,7 @@ def databases(manifest: Manifest) -> set[str]:
 
 
 def selection(manifest: Manifest, keys: Collection[str], *, may_be_everything: bool) -> tuple[str, ...]:
+    """Return the arguments that make dbt run exactly `keys`."""
     if may_be_everything:
         left_out = {key for key, node in manifest.nodes.items() if node.is_built or node.is_test}.difference(keys)
         if not left_out:
@@ -32,7 +33,7 @@ def selection(manifest: Manifest, keys: Collection[str], *, may_be_everything: b
 class Builder:
     parse: ReviewParse
     manifest: Manifest
-    # The live release's manifest, whose tables stand in for the nodes that are not built. None if everything is.
+    # This is the live release's manifest, whose tables stand in for unbuilt nodes. It is None if everything is built.
     deferred_to: bytes | None
 
     @cached_property
@@ -40,14 +41,15 @@ class Builder:
         return {key: node.depends_on.nodes for key, node in self.manifest.nodes.items()}
 
     def above(self, keys: Iterable[str]) -> set[str]:
-        """`keys` and all that they read."""
+        """Return `keys` and all that they read."""
         return order.reach(self._parents, keys)
 
     def below(self, keys: Iterable[str]) -> set[str]:
-        """`keys` and all that reads them."""
+        """Return `keys` and all that reads them."""
         return order.reach(order.invert(self._parents), keys)
 
     def clear(self) -> None:
+        """Drop the review's schemas."""
         teardown.drop(self.parse.target, [self.parse.review], databases(self.manifest))
 
     def build(self, keys: Collection[str], *arguments: str, target: Target | None = None) -> list[Result]:
@@ -60,11 +62,14 @@ class Builder:
             return ("--no-defer",)
         state = self.parse.target.folder / "baseline"
         functions = [key for key in keys if self.manifest.nodes[key].resource_type == "function"]
-        files.write(state / "manifest.json", _without(self.deferred_to, functions) if functions else self.deferred_to)
+        live_manifest = self.deferred_to
+        if functions:
+            live_manifest = _without_functions(live_manifest, functions)
+        files.write(state / "manifest.json", live_manifest)
         return "--defer", "--favor-state", "--state", str(state)
 
 
-def _without(manifest: bytes, functions: Collection[str]) -> bytes:
+def _without_functions(manifest: bytes, functions: Collection[str]) -> bytes:
     """dbt looks for a function among the tables, never finds it, and so would always call the live one."""
     whole = json.loads(manifest)
     whole["functions"] = {key: node for key, node in whole.get("functions", {}).items() if key not in functions}

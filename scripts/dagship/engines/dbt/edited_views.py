@@ -18,16 +18,16 @@ def in_place_of_tables(manifest: Manifest, live: Snapshot, now: Aspects) -> list
 
 
 def only_refreshed(manifest: Manifest, live: Snapshot, now: Aspects) -> list[Result]:
-    """The materialized views whose live definition stays, and of which no clone can be made."""
+    """Report the materialized views whose live definition stays, and of which no clone can be made."""
     if manifest.metadata.adapter_type in ("postgres", "duckdb"):
         return []
     edited = changes.differing_in("SQL", live, now) - changes.differing_in("materialization", live, now)
     reason = "dbt keeps the live definition of such a view until a full refresh, and the review built the new one"
-    return [
-        rehearsal.not_rehearsed(node.unique_id, manifest.where(node), reason)
-        for node in _among(edited, manifest, ["materialized_view", "dynamic_table"])
-        if not node.config.full_refresh
-    ]
+    results = []
+    for node in _among(edited, manifest, ["materialized_view", "dynamic_table"]):
+        if not node.config.full_refresh:
+            results.append(rehearsal.not_rehearsed(node.unique_id, manifest.where(node), reason))
+    return results
 
 
 def _among(keys: Collection[str], manifest: Manifest, materializations: Collection[str]) -> list[Node]:

@@ -13,25 +13,28 @@ LOGGED = ("JinjaLogInfo",)
 UNMATCHED = ("NoNodesForSelectionCriteria",)
 WANTED = (*ADAPTER, *ERROR, *LISTED, *LOGGED, *UNMATCHED)
 
-# An event's name and its fields.
+# An event is its name and its fields.
 Event = tuple[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Answer:
     code: int
-    # The end of what the console showed. It tells why a dbt stopped before its first event.
+    # This is the end of what the console showed. It tells why a dbt stopped before its first event.
     output: str
     events: list[Event]
 
     def texts(self, names: tuple[str, ...], field: str) -> list[str]:
+        """Return `field` of each event that has one of `names`."""
         return [str(fields[field]) for name, fields in self.events if name in names and field in fields]
 
 
 def from_log(path: Path) -> list[Event]:
-    """The wanted events of a log file in dbt's JSON format."""
+    """Read the wanted events from a log file in dbt's JSON format."""
+    if not path.exists():
+        return []
     events = []
-    for line in path.read_bytes().splitlines() if path.exists() else ():
+    for line in path.read_bytes().splitlines():
         # dbt masks secrets in the finished line, which can leave it no longer JSON.
         with suppress(ValueError, KeyError):
             event = json.loads(line)

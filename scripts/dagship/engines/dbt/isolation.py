@@ -15,11 +15,10 @@ _FIX = (
 
 def check(review: Review, manifest: Manifest, chosen: Iterable[Node], stores_all_failures: bool) -> None:
     """Refuse a build whose nodes lie outside the review. Its statements are checked later, as they are sent."""
-    written = [
-        Location(node.unique_id, _place(node), manifest.where(node))
-        for node in chosen
-        if is_written(node, stores_all_failures)
-    ]
+    written = []
+    for node in chosen:
+        if is_written(node, stores_all_failures):
+            written.append(Location(node.unique_id, _place(node), manifest.where(node)))
     reviews.require_inside(review, manifest.metadata.adapter_type or "", written, _FIX)
 
 
@@ -30,7 +29,9 @@ def is_written(node: Node, stores_all_failures: bool) -> bool:
 def _stores_failures(node: Node, by_default: bool) -> bool:
     if node.config.store_failures_as:
         return node.config.store_failures_as != "ephemeral"
-    return by_default if node.config.store_failures is None else bool(node.config.store_failures)
+    if node.config.store_failures is None:
+        return by_default
+    return bool(node.config.store_failures)
 
 
 def _place(node: Node) -> str:

@@ -14,8 +14,11 @@ from dagship.engines.dbt.target import Target
 
 # A warehouse that cannot clone copies a table of up to this many rows. Of a larger one it copies the shape.
 MOST_ROWS = 1_000_000
-# What `survey` says of a relation that is not simply a table.
-LARGE, VIEW, MATERIALIZED_VIEW, FUNCTION = "large", "view", "materialized_view", "function"
+# `survey` gives one of these kinds to a relation that is not simply a table.
+LARGE = "large"
+VIEW = "view"
+MATERIALIZED_VIEW = "materialized_view"
+FUNCTION = "function"
 
 Place = dict[str, str | None]
 
@@ -27,7 +30,7 @@ _READS_ITSELF = re.compile(
 
 
 def keeps_state(node: Node, manifest: Manifest) -> bool:
-    """Whether a run starts from what the run before has left. A custom materialization may."""
+    """Tell whether a run starts from what the run before has left. A custom materialization may."""
     if not node.is_built:
         return False
     if node.resource_type == FUNCTION or node.config.materialized == MATERIALIZED_VIEW:
@@ -43,24 +46,25 @@ def _reads_its_last_table(node: Node) -> bool:
     # A post-hook sees the new table.
     for hook in node.config.post_hook:
         code = code.replace(hook["sql"], "")
-    return any(map(_READS_ITSELF.search, [code, *(hook["sql"] for hook in node.config.pre_hook)]))
+    pre_hooks = [hook["sql"] for hook in node.config.pre_hook]
+    return any(_READS_ITSELF.search(text) for text in (code, *pre_hooks))
 
 
 @dataclass(frozen=True)
 class LiveTables:
-    # The review's target, which sends every statement.
+    # The review's target sends every statement.
     target: Target
-    # The changed project, parsed for the environment: where production's next run would build each node.
+    # This is the changed project, parsed for the environment. It says where production's next run builds each node.
     live: Manifest
-    # `quoting` of dbt_project.yml, whose Jinja is left to dbt.
+    # This is `quoting` of dbt_project.yml, whose Jinja is left to dbt.
     quoting: Mapping[str, Any]
 
     def survey(self, keys: Iterable[str], *, counts_rows: bool) -> dict[str, str]:
-        """What the live relation of each node is. A node that has none is left out."""
+        """Return the kind of each node's live relation. A node that has none is left out."""
         return self._survey(keys, counts_rows=counts_rows, replaced=[])
 
     def starting_points(self, keys: Collection[str], *, counts_rows: bool) -> dict[str, str]:
-        """As `survey`, without the materialized views that the next run makes anew."""
+        """Return what `survey` does, without the materialized views that the next run makes anew."""
         nodes = self.live.nodes
         views = {key for key in keys if key in nodes and nodes[key].config.materialized == MATERIALIZED_VIEW}
         # PostgreSQL drops a materialized view along with a table or a view that it reads.
@@ -78,19 +82,21 @@ class LiveTables:
         if not nodes:
             return {}
         lines = self._call("survey", nodes=nodes, most_rows=MOST_ROWS if counts_rows else None, replaced=replaced)
+        # The macro logs "live <kind> <id>" for each relation that exists.
         reports = [line.split(" ", 2) for line in lines if line.startswith("live ")]
         return {key: kind for _, kind, key in reports}
 
     def clone(self, kinds: Mapping[str, str], review: Manifest, *, with_rows: bool) -> None:
-        clones = [
-            {
-                "live": _place(self.live.nodes[key]),
-                "review": _place(review.nodes[key]),
-                "kind": kind,
-                "has_rows": with_rows and kind != LARGE,
-            }
-            for key, kind in kinds.items()
-        ]
+        clones = []
+        for key, kind in kinds.items():
+            clones.append(
+                {
+                    "live": _place(self.live.nodes[key]),
+                    "review": _place(review.nodes[key]),
+                    "kind": kind,
+                    "has_rows": with_rows and kind != LARGE,
+                }
+            )
         self._call("make_clones", clones=clones)
 
     def _call(self, macro: str, **arguments: Any) -> list[str]:

@@ -1,8 +1,8 @@
 """The check that every node which dbt writes has a database, a schema and a name to be written to."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
 
 from dagship.config.settings import Settings
 from dagship.engines.dbt import isolation
@@ -19,16 +19,18 @@ _WITH_DATABASES = frozenset(
 def check(manifest: Manifest, project: DbtProject | None, target: str | None, settings: Settings) -> None:
     """dbt parses such a project without a word, and fails or writes to "None" when it builds."""
     stores_all_failures = _stores_all_failures(settings, project)
-    unnamed = [
-        (part, node.package_name, value, node)
-        for node in manifest.nodes.values()
-        if isolation.is_written(node, stores_all_failures)
-        for part, value in _unusable_parts(node, manifest.metadata.adapter_type)
-    ]
+    # One problem is reported for each part of the name and each package, since one macro names all its nodes.
+    unnamed: defaultdict[tuple[str, str], list[tuple[Node, str]]] = defaultdict(list)
+    for node in manifest.nodes.values():
+        if isolation.is_written(node, stores_all_failures):
+            for part, value in _unusable_parts(node, manifest.metadata.adapter_type):
+                unnamed[part, node.package_name].append((node, value))
     problems = []
-    for (part, package), group in groupby(sorted(unnamed, key=lambda item: item[:2]), key=lambda item: item[:2]):
-        (*_, value, node), *others = group
-        subject = node.unique_id + (f" and {count(len(others), 'more node')}" if others else "")
+    for part, package in sorted(unnamed):
+        (node, value), *others = unnamed[part, package]
+        subject = node.unique_id
+        if others:
+            subject += f" and {count(len(others), 'more node')}"
         macro = _definition(project, package, f"generate_{part}_name") if project else None
         for_target = f' for the target "{target}"' if target else ""
         if macro:
@@ -43,7 +45,7 @@ def check(manifest: Manifest, project: DbtProject | None, target: str | None, se
 
 
 def _stores_all_failures(settings: Settings, project: DbtProject | None) -> bool:
-    """Whether the tasks store the failures of tests that do not say so themselves."""
+    """Tell whether the tasks store the failures of tests that do not say so themselves."""
     switches = [settings.task_envs.get(name) for name in ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")]
     if project:
         switches.append(project.flags.get("store_failures"))

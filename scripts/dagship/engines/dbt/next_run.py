@@ -18,13 +18,13 @@ from dagship.results import Result
 @dataclass(frozen=True)
 class NextRun:
     builder: Builder
-    # None where there is no live release.
+    # This is None where there is no live release.
     tables: LiveTables | None
-    # The review's target, with the vars that Airflow gives the run of a day.
+    # This gives the review's target, with the vars that Airflow gives the run of a day.
     target_on_day: Callable[[date], Target]
-    # Options that production's tasks have too.
+    # Production's tasks have these options too.
     options: tuple[str, ...] = ()
-    # Nodes that keep no state, but whose next run depends on the kind of relation that it finds.
+    # These nodes keep no state, but their next run depends on the kind of relation that it finds.
     also_cloned: Collection[str] = ()
 
     @property
@@ -33,49 +33,58 @@ class NextRun:
 
     def with_rows(self, chosen: set[str]) -> list[Result]:
         """Build `chosen` in the review's schemas, which must be empty."""
-        if not (kinds := self._survey(chosen, counts_rows=True)):
+        kinds = self._survey(chosen, counts_rows=True)
+        if not kinds:
             return self.builder.build(chosen, *self.options)
         # This comes first, so that the review is left with the tables that production would have.
         fresh = self._from_nothing(kinds, chosen)
         if obstacle := self._clone(kinds, with_rows=True):
             return self.builder.build(chosen, *self.options) + self._unchecked(kinds, obstacle)
+        return self._on_clones(chosen, kinds, fresh)
+
+    def _on_clones(self, chosen: set[str], kinds: Mapping[str, str], fresh: dict[str, Result]) -> list[Result]:
+        """Build on the clones, and judge each result beside that of the build from nothing, which `fresh` holds."""
         large = [key for key, kind in kinds.items() if kind == LARGE]
+        short_of_rows = self.builder.below(large)
         # A table that starts without its rows would fail some tests, and pass others for no reason.
-        tests_apart = {key for key in self.builder.below(large) & chosen if self._nodes[key].resource_type == "test"}
+        tests_apart = {key for key in short_of_rows & chosen if self._nodes[key].resource_type == "test"}
         results = self.builder.build(chosen - tests_apart, *self.options)
+
         failed = {result.name for result in results if result.status == "failed"}
-        on_clones = {
+        failed_on_clones = {
             key for key in failed & chosen & self.builder.below(kinds) if self._nodes[key].resource_type != "unit_test"
         }
-        on_a_new_day = self._on_a_new_day(kinds, chosen - tests_apart) if on_clones else {}
-        unexplained = {key for key in on_clones - fresh.keys() if kinds.get(key) != FUNCTION}
+        on_a_new_day: dict[str, Result] = {}
+        if failed_on_clones:
+            on_a_new_day = self._on_a_new_day(kinds, chosen - tests_apart)
+        unexplained = {key for key in failed_on_clones - fresh.keys() if kinds.get(key) != FUNCTION}
         if unexplained or tests_apart:
-            fresh |= self._once_more(unexplained, tests_apart, chosen)
+            fresh = fresh | self._once_more(unexplained, tests_apart, chosen)
         if on_a_new_day:
             results = _without_repeated_day(results, fresh, on_a_new_day)
-        short_of_rows = self.builder.below(large)
+
+        judged = [self._judged(each, fresh, kinds, had_all_rows=each.name not in short_of_rows) for each in results]
+        judged += [fresh[key] for key in sorted(tests_apart)]
         too_large = f"it has over {MOST_ROWS:,} rows, so its next run started from an empty table of that shape"
-        return [
-            *(self._judged(result, fresh, kinds, had_all_rows=result.name not in short_of_rows) for result in results),
-            *(fresh[key] for key in sorted(tests_apart)),
-            *self._unchecked(large, too_large),
-        ]
+        return judged + self._unchecked(large, too_large)
 
     def without_rows(self, chosen: set[str]) -> list[Result]:
-        """As `with_rows`, but no row is read. So a failure here proves nothing yet."""
+        """Build as `with_rows` does, but read no row. So a failure here proves nothing yet."""
         options = ("--empty", *self.options)
         if self._stateful(chosen):
             # A run that was killed may have left its tables. Those of other nodes are replaced.
             self.builder.clear()
-        if not (kinds := self._survey(chosen, counts_rows=False)):
+        kinds = self._survey(chosen, counts_rows=False)
+        if not kinds:
             return self.builder.build(chosen, *options)
         fresh = self._from_nothing(kinds, chosen, "--empty")
-        unchecked = self._unchecked(kinds, obstacle) if (obstacle := self._clone(kinds, with_rows=False)) else []
+        obstacle = self._clone(kinds, with_rows=False)
+        unchecked = self._unchecked(kinds, obstacle) if obstacle else []
         results = self.builder.build(chosen, *options)
         return [self._judged(result, fresh, kinds, had_all_rows=False) for result in results] + unchecked
 
     def confirmed(self, results: list[Result], chosen: set[str]) -> list[Result]:
-        """The results of `without_rows`, with a real build of each node that did not pass there."""
+        """Return the results of `without_rows`, with a real build of each node that did not pass there."""
         passed = {result.name for result in results if result.status in ("passed", "warned")}
         log.say("SQL can fail just because its inputs are empty, so what did not pass is now built with rows")
         self.builder.clear()
@@ -87,7 +96,7 @@ class NextRun:
         return [result for result in results if result.name in passed - rebuilt] + real
 
     def _with_needs(self, keys: Collection[str], chosen: set[str]) -> set[str]:
-        """`keys`, and all of `chosen` that they or the project's own hooks read."""
+        """Return `keys`, and all of `chosen` that they or the project's own hooks read."""
         hooks = [key for key, node in self._nodes.items() if node.resource_type == "operation"]
         return self.builder.above([*keys, *hooks]) & chosen
 
@@ -96,10 +105,13 @@ class NextRun:
         return [key for key in chosen if key in self.also_cloned or keeps_state(self._nodes[key], manifest)]
 
     def _survey(self, chosen: set[str], *, counts_rows: bool) -> dict[str, str]:
-        return self.tables.starting_points(self._stateful(chosen), counts_rows=counts_rows) if self.tables else {}
+        """Return the kind of the live relation of each node that has to start from a clone."""
+        if not self.tables:
+            return {}
+        return self.tables.starting_points(self._stateful(chosen), counts_rows=counts_rows)
 
     def _clone(self, kinds: Mapping[str, str], *, with_rows: bool) -> str:
-        """Leave nothing in the review but the clones. Returns why the warehouse would not make them, if so."""
+        """Leave nothing in the review but the clones. Return why the warehouse would not make them, if so."""
         assert self.tables
         log.say(f"Building from {count(len(kinds), 'clone')} of live tables, as production's next run will")
         self.builder.clear()
@@ -113,7 +125,7 @@ class NextRun:
         return ""
 
     def _on_a_new_day(self, kinds: Mapping[str, str], chosen: set[str]) -> dict[str, Result]:
-        """The results of a day that no run has loaded yet. There are none if dbt is given no date."""
+        """Return the results of a day that no run has loaded yet. There are none if dbt is given no date."""
         target = self.target_on_day(date.today() + timedelta(days=1))
         if target == self.builder.parse.target:
             return {}
@@ -123,7 +135,7 @@ class NextRun:
         return {result.name: result for result in self.builder.build(chosen, *self.options, target=target)}
 
     def _from_nothing(self, keys: Collection[str], chosen: set[str], *options: str) -> dict[str, Result]:
-        """The results of `keys` and of what they need. The project's own hooks are judged by the whole build."""
+        """Build `keys` and what they need. The project's own hooks are judged by the whole build."""
         keys = [key for key in keys if self._nodes[key].resource_type != "function"]
         if not keys:
             return {}

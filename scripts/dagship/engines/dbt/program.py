@@ -26,24 +26,24 @@ def find(settings: Settings, adapter: str) -> str:
 
 
 def identity(program: str) -> list[str]:
-    """Changes when dbt or an adapter is upgraded. Asking dbt itself takes seconds and a network."""
+    """The result changes when dbt or an adapter is upgraded. Asking dbt itself takes seconds and a network."""
     real = Path(program).resolve()
     installed = sorted(path.name for path in real.parent.parent.glob("lib/*/site-packages/dbt*.dist-info"))
     return installed or [str(real), str(real.stat().st_mtime)]
 
 
 def installed_version(program: str, package: str) -> str | None:
-    """A package's version, by the metadata in dbt's virtual environment."""
+    """Return a package's version, by the metadata in dbt's virtual environment."""
     if python_of(program) is None:
         return None
     from importlib.metadata import distributions
 
     folders = list(map(str, Path(program).resolve().parent.parent.glob("lib/*/site-packages")))
-    return next((found.version for found in distributions(name=package, path=folders)), None)
+    return next((installed.version for installed in distributions(name=package, path=folders)), None)
 
 
 def python_of(program: str) -> str | None:
-    """The Python of a dbt 1 that was installed as a package. None for a wrapper script, or for any other dbt."""
+    """Return the Python of a dbt 1 that was installed as a package, and None for a wrapper or any other dbt."""
     if not any(name.startswith("dbt_core-1.") for name in identity(program)):
         return None
     script = Path(program).resolve()

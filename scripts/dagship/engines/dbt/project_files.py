@@ -11,10 +11,10 @@ import yaml
 
 from dagship.engines.dbt.project import PROJECT_FILE
 
-# A package's name, and a path within the package.
+# A file is known by its package's name and its path within the package.
 File = tuple[str, str]
 
-# The sections of dbt_project.yml that configure each kind of resource. dbt copies them into the manifest.
+# These sections of dbt_project.yml configure each kind of resource. dbt copies them into the manifest.
 CONFIG_SECTIONS = {
     "model": ("models",),
     "operation": ("models",),
@@ -38,7 +38,7 @@ _SHOWN_BY_THE_MANIFEST = re.compile(r".*/.*\.ya?ml|.*\.md|dbt_project\.yml|selec
 class ProjectFiles:
     name: str
     sources: Mapping[str, bytes]
-    # The folder of each installed package, by the package's name.
+    # This gives the folder of each installed package, by the package's name.
     package_folders: Mapping[str, str] = field(default_factory=dict)
     package_sources: Mapping[str, bytes] = field(default_factory=dict)
     _parsed: dict[File, Any] = field(default_factory=dict)
@@ -57,29 +57,33 @@ class ProjectFiles:
         return [self.name, *sorted(self.package_folders)]
 
     def parsed(self, file: File) -> dict[Any, Any]:
-        """A YAML file that dbt has accepted."""
+        """Return the content of a YAML file, which dbt has already accepted."""
         if file not in self._parsed:
             self._parsed[file] = yaml.load(self.content.get(file, b""), yaml.CSafeLoader) or {}
         return dict(self._parsed[file])
 
     def settings(self, package: str) -> dict[Any, Any]:
-        """A package's dbt_project.yml, without the sections that configure its resources."""
+        """Return a package's dbt_project.yml, without the sections that configure its resources."""
         sections = {section for names in CONFIG_SECTIONS.values() for section in names}
         return {key: value for key, value in self.parsed((package, PROJECT_FILE)).items() if key not in sections}
 
     def untraced(self, entries: Iterable[Mapping[str, Any]]) -> dict[File, bytes]:
-        """The files that none of the manifest's entries accounts for."""
-        traced, fixtures = set(), set()
+        """Return the files that none of the manifest's entries accounts for."""
+        traced = set()
+        fixtures = set()
         for entry in entries:
             traced.add(own_file(entry))
             if entry.get("resource_type") == "unit_test":
                 fixtures |= {rows.get("fixture") for rows in (*entry["given"], entry["expect"])}
-        return {
-            file: self.content[file]
-            for file in sorted(self.content.keys() - traced)
-            if not _SHOWN_BY_THE_MANIFEST.fullmatch(file[1])
-            and not ("/fixtures/" in file[1] and PurePosixPath(file[1]).stem in fixtures)
-        }
+        untraced = {}
+        for file in sorted(self.content.keys() - traced):
+            _, path = file
+            if _SHOWN_BY_THE_MANIFEST.fullmatch(path):
+                continue
+            if "/fixtures/" in path and PurePosixPath(path).stem in fixtures:
+                continue
+            untraced[file] = self.content[file]
+        return untraced
 
 
 def own_file(entry: Mapping[str, Any]) -> File:
@@ -87,9 +91,11 @@ def own_file(entry: Mapping[str, Any]) -> File:
 
 
 def properties_file(entry: Mapping[str, Any]) -> File | None:
-    """The YAML file that describes a resource."""
+    """Return the YAML file that describes a resource."""
     if patch := entry.get("patch_path"):
         package, _, path = patch.rpartition("://")
         return package or entry["package_name"], path.removeprefix("./")
-    file = own_file(entry)
-    return file if file[1].endswith((".yml", ".yaml")) and file[1] != PROJECT_FILE else None
+    package, path = own_file(entry)
+    if path.endswith((".yml", ".yaml")) and path != PROJECT_FILE:
+        return package, path
+    return None

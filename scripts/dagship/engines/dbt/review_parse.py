@@ -15,7 +15,9 @@ def target_of(compiler: Compiler, review: Review) -> Target:
     settings = compiler.settings
     profile = compiler.profile.in_schema(review.name, target_name.in_reviews(compiler))
     target = compiler.live(review.name, profile, DAGSHIP_REVIEW=review.id).guarded(settings.dbt, review)
-    return replace(target, moved_into=review.name) if settings.is_production else target
+    if settings.is_production:
+        return replace(target, moved_into=review.name)
+    return target
 
 
 class ReviewParse(ExitStack):

@@ -27,13 +27,15 @@ class Session:
     """A dbt whose Python is unknown gets a process for each command, and its events are read from `log_file`."""
 
     def __init__(self, dbt: str, cwd: Path, log_file: Path, warehouse: str) -> None:
-        self._dbt, self._cwd, self._log_file = dbt, cwd, log_file
+        self._dbt = dbt
+        self._cwd = cwd
+        self._log_file = log_file
         self._python = program.python_of(dbt)
         self.can_guard = self._python is not None and warehouse in tokens.WAREHOUSES
         self.questions = Questions(warehouse)
         self._catalog_query = CATALOG_QUERIES.get(warehouse)
         self._child: subprocess.Popen[str] | None = None
-        # The command that has begun, until all its output is read.
+        # This holds the command that has begun, until all its output is read.
         self._command: list[str] = []
 
     def begin(
@@ -57,10 +59,12 @@ class Session:
             self._log_file.unlink(missing_ok=True)
             self._child = self._start(self._command, flags.applied(env, _EVENTS_IN_LOG, self._cwd), subprocess.DEVNULL)
             return
-        self._child = self._child or self._start_driver(self._python, env)
+        if self._child is None:
+            self._child = self._start_driver(self._python, env)
         is_guarded = guard is not None and self.can_guard
+        # session_driver.py.in unpacks these in the same order.
         command = [arguments, dict(env), may_reuse, events.WANTED, is_guarded, self._catalog_query, moved_into]
-        # Why a driver has ended is in its output.
+        # If the driver has ended, `finish` reads the reason from its output.
         with suppress(BrokenPipeError):
             print(json.dumps(command), file=self._child.stdin, flush=True)
 
@@ -81,8 +85,9 @@ class Session:
             raise failures.cannot_start(f"{self._dbt} or its Python cannot be run ({error.strerror})") from None
 
     def finish(self, *, quiet: bool) -> Answer:
-        child, endings = self._child, []
+        child = self._child
         assert child
+        endings = []
 
         def lines() -> Iterator[str]:
             for line in child.stdout or ():
@@ -98,11 +103,15 @@ class Session:
         if endings:
             return Answer(endings[0]["code"], output, endings[0]["events"])
         self.close()
-        return Answer(child.returncode, output, [] if self._python else events.from_log(self._log_file))
+        if self._python:
+            # The driver ended before it could report the command's events.
+            return Answer(child.returncode, output, [])
+        return Answer(child.returncode, output, events.from_log(self._log_file))
 
     def close(self) -> None:
         """A command that is still running is stopped."""
-        child, self._child = self._child, None
+        child = self._child
+        self._child = None
         if child and self._command:
             process.stop(child)
         elif child:

@@ -41,13 +41,11 @@ class Questions:
         return {"refused": "may write outside the review"}
 
     def _answer(self, question: dict[str, Any]) -> dict[str, Any]:
-        node, guard = question["node"], self._guard
+        node = question["node"]
+        guard = self._guard
         match question["kind"]:
             case "sql":
-                stand_ins = self._stand_ins if node.startswith("operation.") else None
-                verdict = self._judge.check(question["sql"], guard, question["connection"], stand_ins)
-                self._omit(node, *verdict.omissions)
-                return {"first": verdict.first} | ({} if verdict.sql == question["sql"] else {"sql": verdict.sql})
+                return self._answer_sql(node, question)
             case "hook":
                 is_skipped = matches(question["text"], guard.skipped_hooks)
                 if is_skipped:
@@ -55,7 +53,8 @@ class Questions:
                 return {"skip": is_skipped}
             case "authorization":
                 # An authorized view is an entry in the access list of the dataset that it reads.
-                project, dataset = question["target"]["project"], question["target"]["dataset"]
+                project = question["target"]["project"]
+                dataset = question["target"]["dataset"]
                 is_outside = guard.objection(project, dataset) is not None
                 if is_outside:
                     self._omit(node, f"its grant_access_to for {project}.{dataset} leads outside the review")
@@ -67,9 +66,20 @@ class Questions:
             case "deferred":
                 self._stand_ins = StandIns(self._judge.warehouse, question["tables"])
             case _:
-                if not matches(call := f"{question['label']} {node}", guard.allowed):
+                call = f"{question['label']} {node}"
+                if not matches(call, guard.allowed):
                     raise Refusal("runs code that may write anywhere", call)
         return {}
+
+    def _answer_sql(self, node: str, question: dict[str, Any]) -> dict[str, Any]:
+        """The answer holds the statement only if the judge has rewritten it."""
+        stand_ins = self._stand_ins if node.startswith("operation.") else None
+        verdict = self._judge.check(question["sql"], self._guard, question["connection"], stand_ins)
+        self._omit(node, *verdict.omissions)
+        answer: dict[str, Any] = {"first": verdict.first}
+        if verdict.sql != question["sql"]:
+            answer["sql"] = verdict.sql
+        return answer
 
     def _omit(self, node: str, *omissions: str) -> None:
         for omission in omissions:

@@ -13,12 +13,15 @@ _NAMING_MACRO = re.compile(rb"\{%[-+]?\s*macro\s+(\w+__)?generate_\w+_name\w*\s*
 def in_reviews(compiler: Compiler) -> str:
     """In production a review keeps the target's name, because it has to check the SQL that is written for that name."""
     settings = compiler.settings
-    return (None if settings.is_production else settings.dbt.review_target) or compiler.profile.target
+    if settings.is_production:
+        return compiler.profile.target
+    return settings.dbt.review_target or compiler.profile.target
 
 
 def unchecked(compiler: Compiler) -> list[Result]:
-    """One result for each of the project's files that reads the name outside a naming macro."""
-    own_name, name_in_reviews = compiler.profile.target, in_reviews(compiler)
+    """Return a result for each of the project's files that reads the name outside a naming macro."""
+    own_name = compiler.profile.target
+    name_in_reviews = in_reviews(compiler)
     if name_in_reviews == own_name:
         return []
     message = f'it reads target.name, which review_target makes "{name_in_reviews}" instead of "{own_name}"'

@@ -10,7 +10,7 @@ from dagship.engines.dbt.target import Target
 from dagship.engines.guard.judge import Guard
 from dagship.engines.review import Review
 
-# Runs in a project of its own, so that it works whatever state the user's project is in.
+# This macro runs in a project of its own, so that it works whatever state the user's project is in.
 _DROP_MACRO = """
 {% macro drop_review(names, databases) %}
   {% for database in ([target.database] + databases) | unique %}
@@ -30,7 +30,7 @@ _DROP_MACRO = """
 
 
 def review_schemas(target: Target, databases: Iterable[str]) -> list[str]:
-    """The schemas that are named like those of some review."""
+    """Return the schemas that are named like those of some review."""
     return _visit_schemas(target, (), databases, "seen")
 
 
@@ -41,17 +41,16 @@ def drop(target: Target, owners: Iterable[Review], databases: Iterable[str]) -> 
 def _visit_schemas(target: Target, owners: Iterable[Review], databases: Iterable[str], label: str) -> list[str]:
     """Drop what `owners` own, and return the schemas that the macro reports under `label`."""
     project = target.folder / "drop"
-    files.write(
-        project / "dbt_project.yml",
-        json.dumps({"name": "dagship_review", "profile": target.profile.name, "config-version": 2}),
-    )
+    settings = {"name": "dagship_review", "profile": target.profile.name, "config-version": 2}
+    files.write(project / "dbt_project.yml", json.dumps(settings))
     files.write(project / "macros" / "drop_review.sql", _DROP_MACRO)
     guard = Guard(tuple(owners))
     arguments = json.dumps({"names": [review.name for review in guard.reviews], "databases": sorted(databases)})
-    answer = (
-        replace(target, guard=guard)
-        .for_questions({})
-        .call("run-operation", "drop_review", "--args", arguments, project=project, quiet=True)
-    )
-    reports = (text.partition(" ") for text in answer.texts(events.LOGGED, "msg"))
-    return [schema for reported, _, schema in reports if reported == label]
+    guarded = replace(target, guard=guard).for_questions({})
+    answer = guarded.call("run-operation", "drop_review", "--args", arguments, project=project, quiet=True)
+    schemas = []
+    for text in answer.texts(events.LOGGED, "msg"):
+        reported, _, schema = text.partition(" ")
+        if reported == label:
+            schemas.append(schema)
+    return schemas

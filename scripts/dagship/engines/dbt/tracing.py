@@ -15,7 +15,8 @@ from dagship import order
 _STRING = r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')"""
 _FLAT = rf"""{_STRING}|[^"'{{}}]++"""
 _DICTIONARY = rf"\{{(?:{_FLAT}|\{{(?:{_FLAT})*+\}})*+\}}"
-# A comment, or code in the first group. Where the end of the code is in doubt, the rest of the text counts as code.
+# This matches a Jinja comment, or code, which goes into the first group. Where the end of the code is in doubt, the
+# rest of the text counts as code.
 _TAG = re.compile(
     rf"""\{{\#.*?\#\}}|(
         \{{%[-+]?\s*raw\b.*
@@ -35,7 +36,7 @@ _COMPUTED_MACRO = re.compile(
 )
 _GRAPH = re.compile(r"\bgraph\b|(?<![.\w])metric\s*\(")
 _OWN_NODE = re.compile(r"(?<![.\w])(model\b(?!\s*=[^=])|config\b(?!\s*\())|\bbuiltins\.(model|config)\b")
-# Any use of env_var but a call with one plain name. The group is the start of the name, where that is certain.
+# This matches any use of env_var but a call with one plain name. The group is the name's start, where that is certain.
 _COMPUTED_VARIABLE = re.compile(
     r"""\benv_var\b(?!\(\s*(?:'[^'\\]*'|"[^"\\]*")\s*[,)])(?:\(\s*['"](\w+)['"]\s*[~+](?![^}]*\b(?:if|or|and)\b))?"""
 )
@@ -43,13 +44,13 @@ _COMPUTED_VARIABLE = re.compile(
 
 @dataclass(frozen=True)
 class Reach:
-    # Each word of the code and of its strings. Any of them may name a macro.
+    # These are the words of the code and of its strings. Any of them may name a macro.
     words: frozenset[str] = frozenset()
     macros: frozenset[str] = frozenset()
-    # How the computed names of environment variables begin. "" stands for any name.
+    # The computed names of environment variables begin with these. "" stands for any name.
     variable_prefixes: frozenset[str] = frozenset()
     reads_graph: bool = False
-    # Through `model` or `config`, which hold the node's descriptions, tags and meta.
+    # Code reads its node through `model` or `config`, which hold the node's descriptions, tags and meta.
     reads_own_node: bool = False
 
 
@@ -68,7 +69,7 @@ def computes_variable_names(text: str) -> bool:
 
 
 def templates_in(value: Any) -> Iterator[str]:
-    """Each text within `value` that dbt could render."""
+    """Yield each text within `value` that dbt could render."""
     if isinstance(value, str):
         if _BARE_CALL.match(value):
             yield f"{{{{ {value} }}}}"
@@ -95,7 +96,7 @@ def _names(macro: Mapping[str, Any]) -> list[str]:
 
 
 class Tracer:
-    """Follows names through the macros of the project and its packages. A name stands for every macro that has it."""
+    """It follows names through the macros of the project and its packages. A name stands for each macro that has it."""
 
     def __init__(self, macros: Mapping[str, Any], packages: Collection[str]) -> None:
         self.macros = {key: macro for key, macro in macros.items() if macro["package_name"] in packages}
@@ -104,14 +105,14 @@ class Tracer:
         for key, macro in self.macros.items():
             for name in _names(macro):
                 self._by_name[name].append(key)
-        # A package that is indexed or passed around, instead of being followed by a macro's name.
+        # The pattern matches a package that is indexed or passed around, instead of being followed by a macro's name.
         namespaces = "|".join(map(re.escape, ["builtins", *packages]))
         self._loose_package = re.compile(rf"(?<![.\w])({namespaces})\b(?!\.(?!(get|items|values)\()\w)")
         self._direct: dict[str, Reach] = {}
         self._whole: dict[frozenset[str], Reach] = {}
 
     def of(self, templates: Iterable[str], macros: Iterable[str] = ()) -> Reach:
-        """All that these texts and macros can reach."""
+        """Return all that these texts and macros can reach."""
         direct, listed = [self._read(text) for text in templates], self.macros.keys() & macros
         start = direct[0] if len(direct) == 1 and not listed else joined(direct, listed)
         if not start.macros:
@@ -122,7 +123,7 @@ class Tracer:
         return joined([start, self._whole[start.macros]])
 
     def meant_by(self, templates: Iterable[str], project: str) -> frozenset[str]:
-        """The macros that these texts reach, without those of `project` that only a package's computed name could."""
+        """Return the macros that these texts reach, but none of `project` that only a package's computed name could."""
         of_packages = frozenset(key for key, macro in self.macros.items() if macro["package_name"] != project)
         calls = dict(self._calls)
         for key in of_packages:
@@ -140,7 +141,10 @@ class Tracer:
         }
 
     def for_config(self, config: Mapping[str, Any], may_replace: Collection[str]) -> list[str]:
-        """The macros that dbt finds by a name in a node's config. `may_replace` can override dbt's materializations."""
+        """Return the macros that dbt finds by a name in a node's config.
+
+        Only the packages in `may_replace` can override a materialization that dbt has built in.
+        """
         names = [f"get_incremental_{config.get('incremental_strategy')}_sql"]
         names.append(f"snapshot_{str(config.get('strategy')).rpartition('.')[2]}_strategy")
         keys = [key for name in names for key in self._by_name.get(name, ())]
@@ -156,7 +160,7 @@ class Tracer:
         return {key: macro for key, macro in self.macros.items() if macro["name"].startswith("materialization_")}
 
     def overrides(self) -> list[str]:
-        """The macros that dbt may call in place of its own, with no node naming them."""
+        """Return the macros that dbt may call in place of its own, with no node naming them."""
         if not self.macros:
             return []
         names = {name for macro in self.built_in.values() for name in _names(macro)}
@@ -171,7 +175,7 @@ class Tracer:
         )
 
     def _read(self, text: str) -> Reach:
-        """What one text names by itself."""
+        """Return what one text names by itself, without following any macro."""
         if text not in self._direct:
             code = _code(text)
             words, bare = frozenset(_WORD.findall(code)), _STRINGS.sub("''", code)

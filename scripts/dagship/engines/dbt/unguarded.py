@@ -33,7 +33,7 @@ class _Uses(Struct):
 
 
 class _Code(Struct):
-    """A node or a macro."""
+    """This is a node or a macro, with the fields that hold its code."""
 
     name: str
     package_name: str
@@ -52,22 +52,24 @@ class _File(Struct):
 def require_plain(path: Path, graph: Manifest, guard: Guard, *, is_building: bool) -> None:
     """Without `is_building` the nodes are only rendered, so their hooks and materializations do not run."""
     file = manifest.decode(path, _File)
-    own = {"dbt", f"dbt_{graph.metadata.adapter_type}", "dbt_postgres", "dbt_spark"}
-    macros = {key: macro for key, macro in file.macros.items() if macro.package_name not in own}
+    built_in = {"dbt", f"dbt_{graph.metadata.adapter_type}", "dbt_postgres", "dbt_spark"}
+    macros = {key: macro for key, macro in file.macros.items() if macro.package_name not in built_in}
     calls = {key: macros[key].depends_on.macros if key in macros else [] for key in file.macros}
-    problems = [
-        Refusal("has code that cannot be checked in this dbt", text).problem(key, graph.where(graph.nodes[key]), _FIX)
-        for key, node in file.nodes.items()
-        if key in graph.nodes
-        for text in _unproved(key, node, macros, calls, is_building)
-        if not matches(text, guard.allowed)
-    ]
+    problems = []
+    for key, node in file.nodes.items():
+        if key not in graph.nodes:
+            continue
+        for text in _unproved(key, node, macros, calls, is_building):
+            if not matches(text, guard.allowed):
+                refusal = Refusal("has code that cannot be checked in this dbt", text)
+                problems.append(refusal.problem(key, graph.where(graph.nodes[key]), _FIX))
     Refused.raise_all(problems[:_MOST_LISTED])
 
 
 def _unproved(
     key: str, node: _Code, macros: dict[str, _Code], calls: dict[str, list[str]], is_building: bool
 ) -> Iterator[str]:
+    """Yield a text for each part of the node that may write. review_allow is matched against these texts."""
     config = node.config
     if is_building:
         hooks = [hook["sql"] if isinstance(hook, dict) else hook for hook in config.pre_hook + config.post_hook]

@@ -8,16 +8,19 @@ from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.errors import some
 from dagship.results import Result
 
-# A table's name with a schema, and perhaps a database.
+# This matches a table's name that is written out with its schema, and perhaps its database.
 _WRITTEN_OUT = re.compile(r"""\b(?:from|join)\s+([\w"`-]+(?:\.[\w"`]+){1,2})""", re.IGNORECASE)
 
 
 def unchecked(manifest: Manifest, built: Collection[str]) -> list[Result]:
     """`manifest` is the environment's own, which says where the live table of each of `built` is."""
     nodes = manifest.nodes
-    live_tables = {
-        name: nodes[key].name for key in built if key in nodes and nodes[key].is_built for name in _names(nodes[key])
-    }
+    # This maps each way to write a rebuilt table's name to the name of its node.
+    live_tables = {}
+    for key in built:
+        if key in nodes and nodes[key].is_built:
+            for name in _names(nodes[key]):
+                live_tables[name] = nodes[key].name
     results = []
     for key, node in nodes.items():
         if not (node.is_built or node.is_test or node.is_ephemeral):

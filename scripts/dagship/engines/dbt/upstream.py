@@ -12,7 +12,7 @@ from dagship.order import Edges
 def not_run_yet(
     live: Mapping[str, bytes], now: changes.Aspects, parents: Edges, manifest: Manifest, chosen: Collection[str]
 ) -> dict[str, str]:
-    """The nodes above `chosen` whose tables may still be those of an earlier release, which built them differently."""
+    """Return the nodes above `chosen` whose tables may still be from an earlier release that built them differently."""
     unchanged = {key for key in _above(manifest, chosen, lambda node: True) if manifest.nodes[key].is_built}
     return rehearsal.not_run_yet(live, now, parents, unchanged)
 
@@ -24,7 +24,7 @@ def functions(manifest: Manifest, chosen: Collection[str]) -> dict[str, str]:
 
 
 def missing(tables: LiveTables, manifest: Manifest, chosen: Collection[str]) -> dict[str, str]:
-    """The nodes that `chosen` read and that have no live table, and those that they need in turn."""
+    """Return the nodes that `chosen` read and that have no live table, and those that they need in turn."""
     above = _above(manifest, chosen, lambda node: node.is_built)
     relations = {
         key for key in above if manifest.nodes[key].is_built and manifest.nodes[key].resource_type != "function"
@@ -35,18 +35,18 @@ def missing(tables: LiveTables, manifest: Manifest, chosen: Collection[str]) -> 
 
 
 def behind_their_sources(manifest: Manifest, chosen: Collection[str], failed: Iterable[str]) -> dict[str, str]:
-    """The unchanged nodes above each failed data test that saw both the sources' rows of now and those of the last run.
+    """Return the unchanged nodes above each failed data test that saw both current source rows and the last run's.
 
     A new order whose customer is not yet in the live table fails such a test, though production builds both anew.
     """
     nodes = manifest.nodes
     parents = {key: node.depends_on.nodes for key, node in nodes.items()}
     stored = {key for key, node in nodes.items() if node.is_built and node.config.materialized != "view"}
+    # These edges stop at each stored table that the review did not build, since there the live one was read.
     up_to_live_tables = {key: above for key, above in parents.items() if key in chosen or key not in stored}
     sources = {key for key, node in nodes.items() if node.source_name}
-    unchanged_and_fed = {
-        key for key in order.reach(order.invert(parents), sources).difference(chosen) if nodes[key].is_built
-    }
+    below_sources = order.reach(order.invert(parents), sources)
+    unchanged_and_fed = {key for key in below_sources.difference(chosen) if nodes[key].is_built}
     reasons: dict[str, str] = {}
     for test in sorted(key for key in failed if key in chosen and nodes[key].resource_type == "test"):
         inputs = order.reach(up_to_live_tables, [test])
@@ -57,7 +57,7 @@ def behind_their_sources(manifest: Manifest, chosen: Collection[str], failed: It
 
 
 def _above(manifest: Manifest, chosen: Collection[str], is_followed: Callable[[Node], bool]) -> set[str]:
-    """What lies above `chosen`, as far as the way leads through ephemeral nodes and those that `is_followed`."""
+    """Return what lies above `chosen`, going only through ephemeral nodes and those that `is_followed` accepts."""
     followed = {key for key, node in manifest.nodes.items() if node.is_ephemeral or is_followed(node)}
     edges = {key: followed.intersection(node.depends_on.nodes) for key, node in manifest.nodes.items()}
     return order.reach(edges, chosen).difference(chosen)

@@ -35,27 +35,33 @@ class Volatility:
         return self._by_kind[kind] or self.in_properties(entry)
 
     def in_properties(self, entry: Mapping[str, Any]) -> bool:
-        if (file := properties_file(entry)) is None:
+        file = properties_file(entry)
+        if file is None:
             return False
         if file not in self._by_file:
             self._by_file[file] = self._is_volatile(self._texts.content.get(file, b"").decode(errors="replace"))
         return self._by_file[file] and self._is_volatile(self.properties(entry))
 
     def project_configs(self, entry: Mapping[str, Any]) -> list[Any]:
-        return [
-            self._texts.parsed((package, PROJECT_FILE)).get(section)
-            for package in (self._texts.name, entry["package_name"])
-            for section in CONFIG_SECTIONS.get(entry["resource_type"], ())
-        ]
+        """Return the sections that configure this kind of resource, from the project's and its package's settings."""
+        configs = []
+        for package in (self._texts.name, entry["package_name"]):
+            for section in CONFIG_SECTIONS.get(entry["resource_type"], ()):
+                configs.append(self._texts.parsed((package, PROJECT_FILE)).get(section))
+        return configs
 
     def properties(self, entry: Mapping[str, Any]) -> Any:
-        """The part of a YAML file that describes this resource, or all of the file if no part has its name."""
-        if (file := properties_file(entry)) is None:
+        """Return the part of a YAML file that describes this resource, or all of the file if no part has its name."""
+        file = properties_file(entry)
+        if file is None:
             return None
         # A generic test is written in the part of the resource that it tests.
         name = (entry.get("file_key_name") or "").partition(".")[2] or entry.get("source_name") or entry["name"]
         document = self._texts.parsed(file)
-        parts = [part for section in document.values() if isinstance(section, list) for part in section]
+        parts = []
+        for section in document.values():
+            if isinstance(section, list):
+                parts += section
         return [part for part in parts if isinstance(part, dict) and part.get("name") == name] or document
 
     def _is_volatile(self, value: Any) -> bool:
