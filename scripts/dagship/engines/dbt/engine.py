@@ -12,10 +12,10 @@ from dagship.config.settings import Settings
 from dagship.engines import changes
 from dagship.engines.base import Runtime
 from dagship.engines.dbt import (
+    builds,
     contracts,
     flags,
     profile,
-    reviews,
     run_results,
     runtime,
     target_name,
@@ -56,8 +56,12 @@ class DbtEngine:
 
     def compile(self) -> str:
         nodes = self.manifest.nodes.values()
-        held = f"{count(sum(node.is_built for node in nodes), 'node')}, {count(sum(node.is_test for node in nodes), 'test')}"
-        return held + (" (unchanged)" if self.compiler.compiled.was_reused else "")
+        built = sum(node.is_built for node in nodes)
+        tests = sum(node.is_test for node in nodes)
+        summary = f"{count(built, 'node')}, {count(tests, 'test')}"
+        if self.compiler.compiled.was_reused:
+            summary += " (unchanged)"
+        return summary
 
     def fingerprint(self) -> str:
         return self.compiler.fingerprint
@@ -75,7 +79,11 @@ class DbtEngine:
         self.compiler.install_packages()
         # The stage that needs a parse reports why it cannot start.
         with suppress(BadInput):
-            for each in (review,) if self._has_dry_run else (review, review.for_dry_run):
+            to_parse = [review]
+            if not self._has_dry_run:
+                # Where the warehouse has no dry run, an empty build takes its place, in schemas of its own.
+                to_parse.append(review.for_dry_run)
+            for each in to_parse:
                 self._started[each] = stack.enter_context(ReviewParse(self.compiler, each))
                 self._started[each].begin()
 
@@ -90,7 +98,8 @@ class DbtEngine:
         self.test_results.unlink(missing_ok=True)
         if review is not None:
             with self._parse(review) as parse:
-                report, target = Reviewer(self.compiler, baseline).test(parse), parse.target
+                report = Reviewer(self.compiler, baseline).test(parse)
+                target = parse.target
             if report.results:
                 report = replace(report, results=report.results + target_name.unchecked(self.compiler))
         elif any(node.is_test for node in self.manifest.nodes.values()):
@@ -130,7 +139,8 @@ class DbtEngine:
 
     def run(self, arguments: Sequence[str]) -> Report:
         """This is the user's own build, so their settings for deferral, refreshing and selection apply."""
-        for option in (argument.partition("=")[0] for argument in arguments):
+        for argument in arguments:
+            option = argument.partition("=")[0]
             if option in ("--target-path", "--no-write-json"):
                 raise BadInput(f"{option} would hide the results of the build from dagship", fix="Remove it.")
         manifest = self.manifest
@@ -147,9 +157,9 @@ class DbtEngine:
 
     @cached_property
     def _databases(self) -> set[str]:
-        """Those beside the profile's own. A project that no longer compiles still has that one cleared."""
+        """Teardown searches these besides the profile's own, which it clears even if the project no longer compiles."""
         try:
-            return reviews.databases(self.manifest)
+            return builds.databases(self.manifest)
         except BadInput:
             return set()
 

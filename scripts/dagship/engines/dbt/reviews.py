@@ -10,7 +10,7 @@ from dagship.config.tree import Map, free
 from dagship.engines import changes
 from dagship.engines.changes import Changes
 from dagship.engines.dbt import edited_views, isolation, unlisted_readers, upstream
-from dagship.engines.dbt.builds import Builder, databases
+from dagship.engines.dbt.builds import Builder
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.live_tables import LiveTables
 from dagship.engines.dbt.manifest import Manifest
@@ -18,8 +18,6 @@ from dagship.engines.dbt.next_run import NextRun
 from dagship.engines.dbt.review_parse import ReviewParse
 from dagship.errors import some
 from dagship.results import NOTHING_CHANGED, Report, Result
-
-__all__ = ["Reviewer", "databases"]
 
 _STORE_FAILURES = ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")
 _FULL_REFRESH = ("DBT_FULL_REFRESH", "DBT_ENGINE_FULL_REFRESH")
@@ -35,7 +33,8 @@ class Reviewer:
     def changes(self) -> Changes:
         nodes = self.compiler.compiled.manifest.nodes
         changed = changes.since(self.baseline, self.compiler.aspects if self.baseline else {}, self._parents)
-        for key in [key for key in changed.reasons if nodes[key].resource_type == "unit_test"]:
+        unit_tests = [key for key in changed.reasons if nodes[key].resource_type == "unit_test"]
+        for key in unit_tests:
             # `dbt build` runs a unit test only with its model.
             changed.reasons.setdefault(nodes[key].depends_on.nodes[0], f"{key} needs it")
         return changed
@@ -56,7 +55,11 @@ class Reviewer:
         if not reasons:
             return Report([], note=NOTHING_CHANGED)
         results = run.with_rows(set(reasons))
-        while _has_failed(results) and (more := self._missing(run, reasons) or _behind(run, reasons, results)):
+        while _has_failed(results):
+            # The failure may come from a live table that is missing or out of date. If so, that is built too.
+            more = self._missing(run, reasons) or _behind(run, reasons, results)
+            if not more:
+                break
             reasons |= more
             self._require_inside(run, reasons)
             run.builder.clear()
@@ -71,7 +74,8 @@ class Reviewer:
         run, reasons = self._prepared(parse, with_tests=False)
         if not reasons:
             return Report([], note=NOTHING_CHANGED)
-        builder, left_out = run.builder, []
+        builder = run.builder
+        left_out = []
         opted_out = _opted_out(builder.manifest, reasons)
         for key in sorted(builder.below(opted_out) & reasons.keys()):
             why = _OPTED_OUT if key in opted_out else f"it lies below a node whose {_OPTED_OUT}"
@@ -101,31 +105,36 @@ class Reviewer:
         opted_out = _opted_out(manifest, chosen)
         results = [Result(key, "unchecked", manifest.where(manifest.nodes[key]), _OPTED_OUT) for key in opted_out]
         if sent := chosen.difference(opted_out):
-            changed = None if self.changes.is_everything else {*self.changes.reasons, *self._not_run(manifest, sent)}
+            changed = None
+            if not self.changes.is_everything:
+                changed = {*self.changes.reasons, *self._not_run(manifest, sent)}
             results = dry_run.check(self.compiler, sent, changed) + results
         return Report(results, note="on BigQuery" if results else "there is no SQL to check")
 
     def _prepared(self, parse: ReviewParse, *, with_tests: bool) -> tuple[NextRun, dict[str, str]]:
-        """The run, and the nodes to build in it, each with its reason."""
+        """Return the run, and the nodes to build in it, each with its reason."""
         if self.compiler.is_current and not self.changes.reasons:
             return self._run(parse, self.compiler.compiled.manifest), {}
         log.say(f"Checking that all of it lands in {parse.review.name}")
         # The changes may need the environment's own parse, which then runs beside the review's.
         parse.begin()
-        changed, manifest = self.changes, parse.manifest()
+        changed = self.changes
+        # This also gives `parse` a new target, whose guard knows the project's databases.
+        manifest = parse.manifest()
         manifest = self.compiler.after_parse(parse.target, manifest)
-        reasons = {
-            key: changed.reasons.get(key, "")
-            for key, node in manifest.nodes.items()
-            if (changed.is_everything or key in changed.reasons) and (node.is_built or (node.is_test and with_tests))
-        }
+        reasons = {}
+        for key, node in manifest.nodes.items():
+            is_changed = changed.is_everything or key in changed.reasons
+            if is_changed and (node.is_built or (node.is_test and with_tests)):
+                reasons[key] = changed.reasons.get(key, "")
         if not changed.is_everything:
             reasons |= self._not_run(manifest, reasons)
             reasons |= upstream.functions(manifest, reasons)
         return self._run(parse, manifest), reasons
 
     def _run(self, parse: ReviewParse, manifest: Manifest) -> NextRun:
-        compiler, live = self.compiler, self.baseline
+        compiler = self.compiler
+        live = self.baseline
         deferred_to = live["manifest.json"] if live and not self.changes.is_everything else None
         tables = None
         if live is not None:
@@ -163,9 +172,11 @@ class Reviewer:
         """Refuse a build whose nodes would lie outside the review."""
         if not chosen:
             return
-        parse, manifest = run.builder.parse, run.builder.manifest
+        parse = run.builder.parse
+        manifest = run.builder.manifest
         flags = (self.compiler.project.flags.get("store_failures"), *map(parse.target.env.get, _STORE_FAILURES))
-        isolation.check(parse.review, manifest, [manifest.nodes[key] for key in chosen], any(map(_is_on, flags)))
+        nodes = [manifest.nodes[key] for key in chosen]
+        isolation.check(parse.review, manifest, nodes, stores_all_failures=any(map(_is_on, flags)))
 
     def _report(self, run: NextRun, built: Mapping[str, str], results: list[Result]) -> Report:
         nodes = run.builder.manifest.nodes
@@ -177,7 +188,8 @@ class Reviewer:
 
 
 def _behind(run: NextRun, chosen: Collection[str], results: list[Result]) -> dict[str, str]:
-    manifest, failed = run.builder.manifest, [result.name for result in results if result.status == "failed"]
+    manifest = run.builder.manifest
+    failed = [result.name for result in results if result.status == "failed"]
     behind = upstream.behind_their_sources(manifest, chosen, failed)
     if behind:
         log.say(f"Starting again with these, whose live tables may be behind their sources: {some(behind)}")
