@@ -1,4 +1,4 @@
-"""Dataform's compiled graph. Its JSON leaves out empty lists."""
+"""Dataform's compiled graph. Its JSON leaves out empty lists, so the fields here have defaults."""
 
 import re
 from collections.abc import Iterator
@@ -53,9 +53,9 @@ class Action(Struct, rename="camel"):
     incremental_post_ops: list[str] = []
     has_output: bool = False
     materialized: bool = False
-    # An old way to filter the incremental query.
+    # This is an old way to filter the incremental query.
     where: str = ""
-    # JavaScript that makes the action's SQL while it runs.
+    # This JavaScript makes the action's SQL while it runs.
     jit_code: str = ""
     bigquery: dict[str, Any] = {}
 
@@ -67,7 +67,9 @@ class Action(Struct, rename="camel"):
     @property
     def makes_table(self) -> bool:
         """Whether other actions can read something under its name."""
-        return self.type not in ("declaration", "assertion") and (self.type != "operations" or self.has_output)
+        if self.type == "operations":
+            return self.has_output
+        return self.type not in ("declaration", "assertion")
 
     @property
     def full_branch(self) -> Branch:
@@ -114,16 +116,17 @@ class _File(Struct, rename="camel"):
 @dataclass(frozen=True)
 class Compiled:
     root: Path
-    # By full name, as `--actions` takes it.
+    # The key is the action's full name, as `--actions` takes it.
     actions: dict[str, Action]
     tests: list[UnitTest]
 
     @cached_property
     def parents(self) -> dict[str, list[str]]:
-        return {
-            key: [name for name in dict.fromkeys(map(str, action.dependency_targets)) if name in self.actions]
-            for key, action in self.actions.items()
-        }
+        parents = {}
+        for key, action in self.actions.items():
+            names = dict.fromkeys(map(str, action.dependency_targets))
+            parents[key] = [name for name in names if name in self.actions]
+        return parents
 
     def where(self, item: Action | UnitTest) -> Where:
         return Where(self.root / item.file_name)
@@ -131,20 +134,30 @@ class Compiled:
     def twins_in(self, other: "Compiled") -> dict[str, Action]:
         """By its name here, each action as it is in a compilation of the same project with other settings."""
         by_origin = {(action.file_name, action.canonical_target): action for action in other.actions.values()}
-        return {
-            key: twin
-            for key, action in self.actions.items()
-            if (twin := by_origin.get((action.file_name, action.canonical_target)))
-        }
+        twins = {}
+        for key, action in self.actions.items():
+            if twin := by_origin.get((action.file_name, action.canonical_target)):
+                twins[key] = twin
+        return twins
 
 
 def load(data: bytes, root: Path) -> Compiled:
     file = msgspec.json.decode(data, type=_File)
     errors = file.graph_errors.compilation_errors
     # What the core reports for its own index.js, it reports again at the action's file.
-    BadInput.raise_all(
-        _problem(error, root) for error in [error for error in errors if (root / error.file_name).is_file()] or errors
-    )
+    in_project_files = [error for error in errors if (root / error.file_name).is_file()]
+    BadInput.raise_all(_problem(error, root) for error in in_project_files or errors)
+    compiled = Compiled(root, _actions_by_name(file), file.tests)
+    problems: list[Problem] = []
+    for action in compiled.actions.values():
+        problems += _unnamed(action, root)
+    BadInput.raise_all(problems)
+    return compiled
+
+
+def _actions_by_name(file: _File) -> dict[str, Action]:
+    by_name = {str(action.target): action for action in file.tables}
+    # A table states its type. Every other action gets that of the list in which it stands.
     kinds = {
         "operations": file.operations,
         "assertion": file.assertions,
@@ -155,29 +168,35 @@ def load(data: bytes, root: Path) -> Compiled:
     for kind, actions in kinds.items():
         for action in actions:
             action.type = kind
-    found = {str(action.target): action for actions in (file.tables, *kinds.values()) for action in actions}
-    compiled = Compiled(root, dict(sorted(found.items())), file.tests)
-    BadInput.raise_all(problem for action in compiled.actions.values() for problem in _unnamed(action, root))
-    return compiled
+            by_name[str(action.target)] = action
+    return dict(sorted(by_name.items()))
 
 
 def _unnamed(action: Action, root: Path) -> Iterator[Problem]:
     """Dataform compiles a name that is blank, or that JavaScript made of a missing value."""
     if not action.runs or (action.type == "operations" and not action.has_output):
         return
+    tables = [action.target]
     # The canonical target is the same place before suffixes and prefixes make any name look usable.
-    for table in (action.target, action.canonical_target) if action.canonical_target != Table() else (action.target,):
+    if action.canonical_target != Table():
+        tables.append(action.canonical_target)
+    for table in tables:
         for key, value in (("database", table.database), ("schema", table.schema), ("name", table.name)):
             # With no database at all, BigQuery takes the project of the credentials.
-            if value.strip() in ("", "undefined", "null") and (value or key != "database"):
+            if key == "database" and not value:
+                continue
+            if value.strip() in ("", "undefined", "null"):
+                shown = f'"{value}"' if value.strip() else "empty"
                 yield Problem(
-                    f"the {key} of an action is " + (f'"{value}"' if value.strip() else "empty"),
+                    f"the {key} of an action is {shown}",
                     files.line_with(root / action.file_name, [f"{key}:"]),
                     "Check the vars that it is made from, and the defaults in the project's settings and dataform.yml.",
                 )
 
 
 def _problem(error: _Error, root: Path) -> Problem:
-    clue = re.search(r'"name":"([^"]+)"|resolve "([^"]+)"|^(\w+) is not defined', error.message)
-    clues = filter(None, clue.groups() if clue else ())
+    """The error is placed at the line that holds the name in its message, if there is one."""
+    clues = []
+    if named := re.search(r'"name":"([^"]+)"|resolve "([^"]+)"|^(\w+) is not defined', error.message):
+        clues = [name for name in named.groups() if name]
     return Problem(f"dataform: {error.message}", files.line_with(root / error.file_name, clues))

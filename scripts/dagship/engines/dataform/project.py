@@ -1,4 +1,7 @@
-"""A Dataform project in either layout, as one form that every CLI runs without npm."""
+"""Reads a Dataform project, whether its settings are in dataform.json or in workflow_settings.yaml.
+
+Both layouts are brought into one form, which every version of the CLI runs without starting npm.
+"""
 
 import json
 import re
@@ -6,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dagship import files
 from dagship.config import yaml_file
@@ -17,12 +20,20 @@ from dagship.errors import BadInput, Where
 
 OLD = "dataform.json"
 CORE = "@dataform/core"
+
+
+class _Key(NamedTuple):
+    in_yaml: str
+    in_json: str
+
+
+# These are Dataform's own names for the settings that dataform.yml can override.
 _KEYS = {
-    "project": ("defaultProject", "defaultDatabase"),
-    "location": ("defaultLocation", "defaultLocation"),
-    "dataset": ("defaultDataset", "defaultSchema"),
-    "assertion_dataset": ("defaultAssertionDataset", "assertionSchema"),
-    "suffix": ("datasetSuffix", "schemaSuffix"),
+    "project": _Key(in_yaml="defaultProject", in_json="defaultDatabase"),
+    "location": _Key(in_yaml="defaultLocation", in_json="defaultLocation"),
+    "dataset": _Key(in_yaml="defaultDataset", in_json="defaultSchema"),
+    "assertion_dataset": _Key(in_yaml="defaultAssertionDataset", in_json="assertionSchema"),
+    "suffix": _Key(in_yaml="datasetSuffix", in_json="schemaSuffix"),
 }
 _READ_BY_DATAFORM = (".sqlx", ".sql", ".js", ".yaml", ".yml", ".ipynb", ".json", ".md")
 
@@ -38,21 +49,27 @@ class DataformProject:
 
     @cached_property
     def _declared(self) -> dict[str, Any]:
+        """What the project's own settings file says."""
         if self.file.name == OLD:
             return files.read_json(self.file)
-        tree = yaml_file.load(self.file)
-        return {
-            key: map_text(value, str)
-            if key == "vars" or (isinstance(value, str) and key.startswith(("default", "dataform")))
-            else free(value)
-            for key, value in tree.items()
-        }
+        declared = {}
+        for key, value in yaml_file.load(self.file).items():
+            is_text_setting = isinstance(value, str) and key.startswith(("default", "dataform"))
+            if key == "vars" or is_text_setting:
+                declared[key] = map_text(value, str)
+            else:
+                declared[key] = free(value)
+        return declared
 
     @cached_property
     def package(self) -> dict[str, Any]:
-        """package.json. One is made for a project that names its core in its settings, or the CLI would run npm each time."""
-        found = files.read_json(self.root / "package.json") if (self.root / "package.json").is_file() else {}
-        dependencies = dict(found.get("dependencies") or {})
+        """The name and dependencies for package.json.
+
+        A core that the settings name becomes a dependency here, or the CLI would run npm each time.
+        """
+        path = self.root / "package.json"
+        own_package = files.read_json(path) if path.is_file() else {}
+        dependencies = dict(own_package.get("dependencies") or {})
         if core := self._declared.get("dataformCoreVersion"):
             dependencies[CORE] = core
         if not re.search(r"\d+\.\d+", str(dependencies.get(CORE))):
@@ -61,33 +78,45 @@ class DataformProject:
                 Where(self.file),
                 f"Add dataformCoreVersion, or {CORE} in package.json.",
             )
-        return {"name": found.get("name", ""), "dependencies": dependencies}
+        return {"name": own_package.get("name", ""), "dependencies": dependencies}
 
     @property
     def core(self) -> tuple[int, ...]:
-        return tuple(map(int, re.findall(r"\d+", self.package["dependencies"][CORE])[:3]))
+        """The version of Dataform's core, such as (3, 0, 69)."""
+        numbers = re.findall(r"\d+", self.package["dependencies"][CORE])
+        return tuple(map(int, numbers[:3]))
+
+    def _key(self, name: str) -> str:
+        return _KEYS[name].in_json if self.file.name == OLD else _KEYS[name].in_yaml
 
     def setting(self, name: str) -> str | None:
-        return getattr(self.config, name) or self._declared.get(_KEYS[name][self.file.name == OLD])
+        """The value in dataform.yml, or else that in the project's own settings file."""
+        return getattr(self.config, name) or self._declared.get(self._key(name))
 
     def settings(self, variables: Mapping[str, str], review: str | None = None) -> bytes:
-        """As JSON, which is YAML too. Vars go here because `--vars` cuts values at , and =."""
+        """The settings file that the CLI gets. It is JSON, which is YAML too.
+
+        Vars go here because `--vars` cuts values at , and =.
+        """
         values = {key: value for key, value in self._declared.items() if key != "dataformCoreVersion"}
-        given = {name: self.setting(name) for name in _KEYS} | {
-            "suffix": "_".join(filter(None, (self.setting("suffix"), review)))
-        }
-        values |= {_KEYS[name][self.file.name == OLD]: value for name, value in given.items() if value}
-        return json.dumps(values | {"vars": (values.get("vars") or {}) | dict(variables)}, indent=1).encode()
+        overrides = {name: self.setting(name) for name in _KEYS}
+        overrides["suffix"] = "_".join(part for part in (overrides["suffix"], review) if part)
+        for name, value in overrides.items():
+            if value:
+                values[self._key(name)] = value
+        values["vars"] = (values.get("vars") or {}) | dict(variables)
+        return json.dumps(values, indent=1).encode()
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
-        found = {
-            f"{folder}/{name}": files.read(path)
-            for folder in ("definitions", "includes")
-            for name, path in files.walk(self.root / folder, self.root)
-            if name.endswith(_READ_BY_DATAFORM) and not name.rpartition("/")[2].startswith(".")
-        }
+        """The content of each file that Dataform reads, by its path in the project."""
+        sources = {}
+        for folder in ("definitions", "includes"):
+            for name, file in files.walk(self.root / folder, self.root):
+                is_hidden = name.rpartition("/")[2].startswith(".")
+                if name.endswith(_READ_BY_DATAFORM) and not is_hidden:
+                    sources[f"{folder}/{name}"] = files.read(file)
         for path in sorted(self.root.glob("*.js")):
             files.require_inside(path, self.root)
-            found[path.name] = path.read_bytes()
-        return found
+            sources[path.name] = path.read_bytes()
+        return sources
