@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from dagship import files, secrets
 from dagship.engines.airflow_install import Installation
@@ -24,7 +24,8 @@ class Probe:
     """A process that imports Airflow, waits for the DAG files, and loads them once."""
 
     def __init__(self, child: "subprocess.Popen[bytes]", scratch: Path) -> None:
-        self._child, self._scratch = child, scratch
+        self._child = child
+        self._scratch = scratch
 
     def load(self, content: Mapping[str, bytes]) -> Any:
         """Airflow's version and packages, its import errors by file, and each DAG's tasks, edges and faults."""
@@ -45,20 +46,11 @@ def start(airflow: str | Installation, *, has_pods: bool) -> Iterator[Probe]:
         scratch = Path(name).resolve()
         (scratch / "dags").mkdir()
         files.write_tree(scratch / "probe", {path.stem: path.read_bytes() for path in _PROBE.glob("*.py.in")})
-        # The probe imports these while it waits.
-        modules = ["airflow.providers.cncf.kubernetes.operators.pod"] if has_pods else []
-        arguments = [str(scratch / name) for name in ("probe/probe_main.py", "dags", "answer.json")] + modules
-        if isinstance(airflow, str):
-            argv, env, cwd = [airflow, *arguments], _environment(scratch), scratch
-        else:
-            (scratch / "order").write_bytes(pickle.dumps((airflow, arguments, _environment(scratch))))
-            argv, env, cwd = [sys.executable, "-P", "-m", __name__, str(scratch / "order")], None, None
-        with (
-            open(scratch / "log", "wb") as log,
-            subprocess.Popen(
-                argv, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=0
-            ) as child,
-        ):
+        arguments = [str(scratch / name) for name in ("probe/probe_main.py", "dags", "answer.json")]
+        if has_pods:
+            # The probe imports any further arguments as modules while it waits.
+            arguments.append("airflow.providers.cncf.kubernetes.operators.pod")
+        with open(scratch / "log", "wb") as log, _launch(airflow, arguments, scratch, log) as child:
             try:
                 yield Probe(child, scratch)
             finally:
@@ -69,13 +61,28 @@ def start(airflow: str | Installation, *, has_pods: bool) -> Iterator[Probe]:
                     child.wait()
 
 
+def _launch(
+    airflow: str | Installation, arguments: list[str], scratch: Path, log: BinaryIO
+) -> "subprocess.Popen[bytes]":
+    if isinstance(airflow, str):
+        argv = [airflow, *arguments]
+        env = _environment(scratch)
+        cwd = scratch
+    else:
+        # The new process runs this module. It keeps the user's environment only while it installs Airflow.
+        order = scratch / "order"
+        order.write_bytes(pickle.dumps((airflow, arguments, _environment(scratch))))
+        argv = [sys.executable, "-P", "-m", __name__, str(order)]
+        env = None
+        cwd = None
+    return subprocess.Popen(argv, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, process_group=0)
+
+
 def _environment(scratch: Path) -> dict[str, str]:
     """The user's own Airflow, its database and its secrets stay out of reach."""
-    env = {
-        name: value
-        for name, value in secrets.harmless_environment().items()
-        if not name.startswith(("AIRFLOW", "PYTHONDONTWRITEBYTECODE"))
-    }
+    inherited = secrets.harmless_environment()
+    left_out = ("AIRFLOW", "PYTHONDONTWRITEBYTECODE")
+    env = {name: value for name, value in inherited.items() if not name.startswith(left_out)}
     return env | {
         "AIRFLOW_HOME": str(scratch),
         "AIRFLOW__CORE__DAGS_FOLDER": str(scratch / "dags"),
@@ -87,7 +94,7 @@ def _environment(scratch: Path) -> dict[str, str]:
 
 def _install_and_become_probe(order: Path) -> None:
     """Installing in the probe's own process keeps it silent, and lets one signal end it at any point."""
-    # dbt is needed first. This has the processor while dbt builds, which keeps only one core busy.
+    # dbt's results are needed first, so the installation gives way to it. A dbt build keeps only one core busy.
     os.nice(10)
     installation, arguments, env = pickle.loads(order.read_bytes())
     python = installation.python()

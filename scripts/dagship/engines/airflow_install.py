@@ -23,7 +23,8 @@ _PIN = re.compile(r"^[\w.-]+==\S+$", re.MULTILINE)
 class Installation:
     requirements: tuple[str, ...]
     where: Where = field(compare=False)
-    # The environment's versions, as pins. They apply only to packages that the requirements bring in.
+    # These pin the environment's versions, but only of packages that the requirements bring in.
+    # A binding pin must hold, and a preferred one gives way in a conflict.
     binding: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
 
@@ -34,17 +35,20 @@ class Installation:
 
     def _resolved(self) -> list[str]:
         other_pythons = pythons.instead_of_own(self.requirements)
-        python = f"3.{other_pythons.newest if other_pythons else sys.version_info.minor}"
+        minor = other_pythons.newest if other_pythons else sys.version_info.minor
+        python = f"3.{minor}"
         key = files.fingerprint(self.requirements, self.binding, self.preferred, python)[:12]
         folder = toolbox.once(f"airflow-versions-{key}", lambda folder: self._resolve(folder, python))
+        pins = (folder / "pins.txt").read_text().split()
         # A requirement that is an address or a path has no pin, and may hold a token that the cache must not keep.
-        return list(dict.fromkeys([*self.requirements, *(folder / "pins.txt").read_text().split()]))
+        return list(dict.fromkeys([*self.requirements, *pins]))
 
     def _resolve(self, folder: Path, python: str) -> None:
         """A vendor's build of Airflow can have libraries that the public one refuses, so those are only preferred."""
         from uv import find_uv_bin
 
-        pins, constraints = folder / "pins.txt", folder / "constraints.txt"
+        pins = folder / "pins.txt"
+        constraints = folder / "constraints.txt"
         files.write(constraints, "\n".join(self.binding))
         command = [find_uv_bin(), "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate"]
         command += ["--python-version", python, "--constraint", str(constraints), "--output-file", str(pins)]
@@ -61,7 +65,8 @@ class Installation:
 
 
 def package_list(settings: Settings) -> PackageList | None:
-    if (name := settings.airflow.installed_packages) is None:
+    name = settings.airflow.installed_packages
+    if name is None:
         return None
     if not (settings.root / name).is_file():
         where = settings.where("airflow", "installed_packages")
@@ -79,6 +84,7 @@ def version(settings: Settings, listed: PackageList | None) -> str:
     if installed is None and not is_given:
         where = settings.where("airflow", "installed_packages")
         raise BadInput(f"{listed.path.name} does not give Airflow's own version", where, "Set airflow_version too.")
+    # The dots make 2.1 a prefix of 2.1.4, and not of 2.11.
     if installed and is_given and not f"{installed}.".startswith(f"{configured}."):
         raise BadInput(
             f"airflow_version is {configured}, but {listed.path.name} has Airflow {installed}",
@@ -92,7 +98,10 @@ def choose(settings: Settings, listed: PackageList | None, providers: Collection
     requirements = [toolbox.pin(AIRFLOW, version(settings, listed)), *settings.airflow.airflow_packages]
     if listed is None:
         return Installation((*requirements, *sorted(providers)), settings.where("airflow", "airflow_version"))
-    requirements += sorted({*providers, *({_STANDARD} & listed.versions.keys())})
+    all_providers = set(providers)
+    if _STANDARD in listed.versions:
+        all_providers.add(_STANDARD)
+    requirements += sorted(all_providers)
     pins = {name: f"{name}=={number}" for name, number in sorted(listed.versions.items())}
     named = {"kubernetes", *_extra_packages(settings)}
     return Installation(
@@ -105,7 +114,9 @@ def choose(settings: Settings, listed: PackageList | None, providers: Collection
 
 def missing(settings: Settings, listed: PackageList, providers: Collection[str]) -> Iterator[Problem]:
     """What the DAGs need and the environment lacks."""
-    needed = {*providers, *(_extra_packages(settings) if listed.is_complete else ())}
+    needed = set(providers)
+    if listed.is_complete:
+        needed |= _extra_packages(settings)
     for name in sorted(needed - listed.versions.keys()):
         yield Problem(
             f"the DAGs need {name}, which {listed.path.name} does not list",
@@ -127,5 +138,9 @@ def mismatches(listed: PackageList, used: Mapping[str, str]) -> Iterator[Problem
 
 
 def _extra_packages(settings: Settings) -> set[str]:
-    named = filter(None, map(_NAMED_REQUIREMENT.match, settings.airflow.airflow_packages))
-    return {canonical(requirement[1]) for requirement in named}
+    """The names in `airflow_packages`. A requirement that is only an address or a path has none."""
+    names = set()
+    for requirement in settings.airflow.airflow_packages:
+        if named := _NAMED_REQUIREMENT.match(requirement):
+            names.add(canonical(named[1]))
+    return names
