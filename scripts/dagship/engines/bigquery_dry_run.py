@@ -37,7 +37,8 @@ class Statement:
     is_view: bool = False
     # Production adds a filter on time, so it reads less than this SQL does.
     is_batched: bool = False
-    # Why production sends something else. With that, a rejection proves nothing; with no `sql`, nothing is sent.
+    # If this is set, it says why production sends something else, and a rejection then proves nothing.
+    # If `sql` is empty, it says why nothing is sent.
     doubt: str = ""
     # Production's next run does not send it, so what it would read does not count.
     is_free: bool = False
@@ -61,11 +62,17 @@ def check(client: BigQuery, statements: Sequence[Statement], budget: Budget) -> 
     with ThreadPoolExecutor(_PARALLEL) as pool:
         results = list(pool.map(verdict, statements))
     for result in results:
-        figures = "" if result.bytes is None else f", {size(result.bytes)}, about {cost(result.dollars)}"
-        log.say(f"  {result.name}: {result.message if result.status == 'unchecked' else result.status}{figures}")
+        log.say(f"  {result.name}: {_summary(result)}")
     if outages and not any(result.status == "failed" for result in results):
         raise outages[0]
     return results
+
+
+def _summary(result: Result) -> str:
+    summary = result.message if result.status == "unchecked" else result.status
+    if result.bytes is not None:
+        summary += f", {size(result.bytes)}, about {cost(result.dollars)}"
+    return summary
 
 
 def _unchecked(statement: Statement, reason: str) -> Result:
@@ -75,17 +82,17 @@ def _unchecked(statement: Statement, reason: str) -> Result:
 def _judge(client: BigQuery, statement: Statement, budget: Budget) -> Result:
     if not statement.sql:
         return _unchecked(statement, statement.doubt)
-    dataset, _, table = statement.name.rpartition(".")
-    own_table = (dataset.rpartition(".")[2], table)
+    project_and_dataset, _, table = statement.name.rpartition(".")
+    dataset = project_and_dataset.rpartition(".")[2]
     for position, sql in enumerate(statement.sql):
         try:
             result = _accepted(statement, sql, client.dry_run(sql), budget)
         except Rejected as error:
             message = str(error)
-            if _misses(message, [own_table]):
+            if _says_missing(message, [(dataset, table)]):
                 continue
             break
-        if position and result.status == "passed":
+        if position > 0 and result.status == "passed":
             reason = "its incremental query reads its own table, which is new. The query of its first run passed"
             return replace(_unchecked(statement, reason), bytes=result.bytes, dollars=result.dollars)
         return result
@@ -93,6 +100,7 @@ def _judge(client: BigQuery, statement: Statement, budget: Budget) -> Result:
 
 
 def _accepted(statement: Statement, sql: str, estimate: int, budget: Budget) -> Result:
+    """The result of SQL that BigQuery found valid, and for which it expects to read `estimate` bytes."""
     read = 0 if statement.is_view or statement.is_free else estimate
     dollars = read / 2**40 * budget.price_per_tib
     if budget.max_bytes is not None and read > budget.max_bytes:
@@ -108,7 +116,8 @@ def _accepted(statement: Statement, sql: str, estimate: int, budget: Budget) -> 
 
 
 def _rejected(statement: Statement, sql: str, message: str) -> Result:
-    if _misses(message, statement.upstream):
+    """A rejection is a failure only if production would get it too. Otherwise the statement stays unchecked."""
+    if _says_missing(message, statement.upstream):
         is_denied = message.startswith("Access Denied")
         return _unchecked(statement, "upstream is new, or may not be read" if is_denied else "upstream is new")
     if _MAY_NOT_WRITE.search(message):
@@ -128,9 +137,9 @@ def _rejected(statement: Statement, sql: str, message: str) -> Result:
     return Result(statement.name, "failed", statement.where, message)
 
 
-def _misses(message: str, tables: Collection[tuple[str, str]]) -> bool:
+def _says_missing(message: str, tables: Collection[tuple[str, str]]) -> bool:
     """Whether the message says that one of the tables, or its dataset, does not exist."""
-    # Only the first line: an emulator quotes the statement, which names every table.
+    # Only the first line counts, because an emulator quotes the statement, which names every table.
     line = message.partition("\n")[0]
     if not _NOT_FOUND.search(line):
         return False

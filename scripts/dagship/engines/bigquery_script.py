@@ -27,8 +27,12 @@ def stops_at(sql: str) -> str | None:
     # Temporary functions before one query do not make a script.
     if _QUERY.match(last) and all(map(_TEMPORARY_FUNCTION.match, leading)):
         return None
+    # A statement that is validated and then ends the dry run does no harm in the last place.
     must_go_on = leading if _ENDS_THE_CHECK.match(last) else [*leading, last]
-    return next((part.split()[0].upper() for part in must_go_on if not _GOES_ON.match(part)), None)
+    for statement in must_go_on:
+        if not _GOES_ON.match(statement):
+            return statement.split()[0].upper()
+    return None
 
 
 def is_only_temporary_functions(sql: str) -> bool:
@@ -41,7 +45,11 @@ def creates_temporary_table(sql: str) -> bool:
 
 
 def filters_by_variable(sql: str) -> bool:
+    """Whether a variable that the script declares stands after a WHERE."""
     statements = _statements(sql)
-    declarations = filter(None, (re.match(r"declare (\w+(?: ?, ?\w+)*)", part) for part in statements))
-    variables = {name for match in declarations for name in re.findall(r"\w+", match[1])}
-    return any(variables.intersection(re.findall(r"\w+", part.partition("where")[2])) for part in statements)
+    variables = set()
+    for statement in statements:
+        if declaration := re.match(r"declare (\w+(?: ?, ?\w+)*)", statement):
+            variables.update(re.findall(r"\w+", declaration[1]))
+    conditions = [statement.partition("where")[2] for statement in statements]
+    return any(variables.intersection(re.findall(r"\w+", condition)) for condition in conditions)
