@@ -19,7 +19,8 @@ def check(method: str, path: str, body: Mapping[str, Any], guard: Guard) -> None
     elif path.endswith("/datasets"):
         written = [body["datasetReference"]]
     elif path.endswith("/jobs") and (kinds := {"query", "load", "copy"} & body["configuration"].keys()):
-        job = body["configuration"][kind := kinds.pop()]
+        kind = kinds.pop()
+        job = body["configuration"][kind]
         written = [job["destinationTable"]] if "destinationTable" in job else []
         request = " ".join([kind, *(f"{table['datasetId']}.{table['tableId']}" for table in written)])
     elif matches(request, guard.allowed):

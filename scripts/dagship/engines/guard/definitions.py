@@ -58,7 +58,8 @@ def _storage(statement: Statement) -> Iterator[Effect]:
 
 
 def _after_on(statement: Statement) -> Iterator[Effect]:
-    if not (positions := statement.following("on")):
+    positions = statement.following("on")
+    if not positions:
         raise Unknown
     return listed("object", statement, positions[0])
 
@@ -103,7 +104,8 @@ def drop(statement: Statement, warehouse: str) -> Iterator[Effect]:
 
 
 def grant(statement: Statement, warehouse: str) -> Iterator[Effect]:
-    if not (positions := statement.following("on")):
+    positions = statement.following("on")
+    if not positions:
         raise Unknown
     position = positions[0]
     if statement[position] in ("all", "future") and (schemas := statement.following("in", "schema")):
@@ -134,6 +136,7 @@ def foreign_keys(statement: Statement) -> Iterator[tuple[Name, int, int]]:
         """match full simple partial on delete update cascade restrict no action set default deferrable initially
         deferred immediate"""
     )
+    # This maps the position of each REFERENCES that follows FOREIGN KEY (...) to the position of FOREIGN.
     starts = {statement.past_brackets(after): after - 2 for after in statement.following("foreign", "key")}
     for position in statement.following("references"):
         name, after = statement.name(position)

@@ -14,7 +14,7 @@ CREATIONS = ("table", "view", "function", "other")
 class Effect(NamedTuple):
     action: Action
     name: Name
-    # For "rename" only.
+    # Only a "rename" has a new name.
     new_name: Name | None = None
     is_temporary: bool = False
 

@@ -49,7 +49,8 @@ def _without_prefixes(statement: Statement, warehouse: str) -> Statement:
         first = statement[0]
         if first == "explain":
             options = word_set("analyze analyse verbose using json text tabular")
-            statement = statement.after(statement.skip(statement.past_brackets(1), options) - 1)
+            start = statement.skip(statement.past_brackets(1), options)
+            statement = statement.after(start - 1)
         elif first == "begin":
             statement = Statement([]) if statement[1] in _TRANSACTION else statement.after(0)
         elif warehouse != "bigquery":
@@ -123,7 +124,8 @@ def _copy(statement: Statement, warehouse: str) -> Iterator[Effect]:
         if any(statement[after] != "false" for after in statement.following("purge", "=")):
             raise Unknown
         return
-    position = statement.past_brackets(statement.name(1)[1])
+    _, after_name = statement.name(1)
+    position = statement.past_brackets(after_name)
     place = statement[position + 1]
     if not place.startswith("'"):
         raise Unknown

@@ -43,6 +43,14 @@ def calls(statement: Statement) -> Iterator[tuple[str, int]]:
             yield token.text.strip('"').lower(), position
 
 
+def _unquoted(string: str) -> str:
+    """The content of a string of PostgreSQL, which stands in single quotes or between two dollar tags."""
+    if string.startswith("$"):
+        after_opening_tag = string.split("$", 2)[2]
+        return after_opening_tag.rsplit("$", 2)[0]
+    return string[1:-1].replace("''", "'")
+
+
 class Functions:
     """They are known by their bare names, since the search path decides which one a call means."""
 
@@ -55,20 +63,21 @@ class Functions:
         for name, language, volatility, source in rows:
             body = tokens.read(source, "postgres")
             # A body in standard SQL is given as the whole CREATE statement.
-            body = body[3:] if source.startswith("CREATE OR REPLACE FUNCTION") else body
+            if source.startswith("CREATE OR REPLACE FUNCTION"):
+                body = body[3:]
             self._learn(name, language, body, is_volatile=volatility == "v")
 
     def learn_definition(self, name: str, statement: Statement) -> None:
-        """From PostgreSQL's CREATE FUNCTION."""
+        """Take in a function that a CREATE FUNCTION of PostgreSQL defines."""
         body = [token for token in statement.tokens[3:] if token.kind != "string"]
         for token in statement.tokens:
             if token.kind == "string":
-                is_in_dollars = token.text.startswith("$")
-                text = token.text.split("$", 2)[2].rsplit("$", 2)[0] if is_in_dollars else token.text[1:-1]
-                body += tokens.read(text if is_in_dollars else text.replace("''", "'"), "postgres")
-        language = next((statement[after].strip("'") for after in statement.following("language")), "sql")
+                body += tokens.read(_unquoted(token.text), "postgres")
+        after_language = statement.following("language")
+        language = statement[after_language[0]].strip("'") if after_language else "sql"
         # BEGIN ATOMIC goes on in the statements that follow, where calls are not tied to this function.
-        language = "" if "atomic" in statement.texts else language
+        if "atomic" in statement.texts:
+            language = ""
         self._learn(name, language, body, is_volatile={"stable", "immutable"}.isdisjoint(statement.texts))
 
     def _learn(self, name: str, language: str, tokens_of_body: list[Token], *, is_volatile: bool) -> None:
@@ -81,6 +90,7 @@ class Functions:
     def writer_among(self, names: Iterable[str]) -> str | None:
         """One of these functions, or of those that they call, that may write."""
         called = sorted(set(names))
+        # The list grows during the loop, by what each function calls.
         for name in called:
             if name in self._writers or (self._built_in and self._built_in.fullmatch(name)):
                 return name

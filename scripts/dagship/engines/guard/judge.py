@@ -15,20 +15,21 @@ from dagship.engines.review import Review
 from dagship.errors import Problem, Where
 
 UNKNOWN = "sends a statement whose effect dagship cannot tell"
-# What a Judge must be told before the first statement, since no statement shows it.
+# A Judge needs the answer to this query before the first statement, since no statement shows what it lists.
 CATALOG_QUERIES = {"postgres": functions.POSTGRES_CATALOG, "snowflake": streams.SNOWFLAKE_CATALOG}
 _LONGEST_SHOWN = 300
 # dbt and its packages clear a temporary table of such a name before they make it.
 _SCRATCH_NAME = re.compile("__(dbt_)?tmp")
 _ENFORCE_FOREIGN_KEYS = ("postgres", "duckdb")
-# The start and end of a piece of SQL, and the text that takes its place.
+# An edit is the start and end of a piece of SQL, and the text that takes its place.
 _Edit = tuple[int, int, str]
 
 
 class Refusal(Exception):
     def __init__(self, reason: str, statement: str) -> None:
         super().__init__(reason)
-        self.reason, self.statement = reason, statement
+        self.reason = reason
+        self.statement = statement
 
     def problem(self, sender: str, where: Where | None, fix: str) -> Problem:
         shown = " ".join(secrets.mask(self.statement).split())
@@ -39,9 +40,11 @@ class Refusal(Exception):
 
 def matches(text: str, patterns: Iterable[str]) -> bool:
     """In a pattern `*` stands for any text. Case and the amount of white space do not count."""
-    return any(
-        re.fullmatch(".*".join(map(re.escape, _plain(pattern).split("*"))), _plain(text)) for pattern in patterns
-    )
+    for pattern in patterns:
+        literal_parts = map(re.escape, _plain(pattern).split("*"))
+        if re.fullmatch(".*".join(literal_parts), _plain(text)):
+            return True
+    return False
 
 
 def _plain(text: str) -> str:
@@ -53,7 +56,7 @@ class Guard:
     """What may be written. With no review, nothing may."""
 
     reviews: tuple[Review, ...] = ()
-    # In lower case. None stands for any database.
+    # Writes may go only to these databases, whose names are in lower case. None stands for any database.
     databases: frozenset[str] | None = None
     allowed: tuple[str, ...] = ()
     skipped_hooks: tuple[str, ...] = ()
@@ -80,8 +83,9 @@ class Verdict:
     """What to send in place of the SQL that was asked about."""
 
     sql: str
+    # These statements are sent before `sql`. They make the stand-ins that it needs.
     first: list[str] = field(default_factory=list)
-    # What was left out, and so is not checked.
+    # Each of these describes something that was left out of `sql`, and so is not checked.
     omissions: list[str] = field(default_factory=list)
 
 
@@ -167,7 +171,8 @@ class Judge:
 
     def _remember(self, effect: Effect, statement: Statement, temporary: set[str]) -> None:
         self._streams.note(statement, effect)
-        last, key = effect.name.parts[-1], self._view_key(effect.name)
+        last = effect.name.parts[-1]
+        key = self._view_key(effect.name)
         if effect.is_temporary and len(key) == 1 and effect.action != "function":
             temporary.add(last.lower())
         if effect.action == "drop" and len(key) == 1:
@@ -209,6 +214,7 @@ def _called(statement: Statement, changes: list[Effect], guard: Guard) -> Iterat
     # The brackets after the table that is written hold its columns.
     ends_of_tables = {effect.name.end for effect in changes}
     for name, position in functions.calls(statement):
+        # This takes the schema out of a first argument such as 'schema.sequence'.
         sequence = re.fullmatch(r"""'(?:.*\.)?"?(\w+)"?\.[^.]+'""", statement[position + 2])
         is_own_sequence = name in ("nextval", "setval") and sequence and guard.owns(sequence[1])
         if not is_own_sequence and statement.tokens[position].end not in ends_of_tables:

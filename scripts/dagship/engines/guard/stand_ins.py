@@ -26,7 +26,7 @@ class StandIns:
             if dots and (name := statement.name(0)[0]):
                 # PostgreSQL takes no database in a schema's name.
                 start = dots[0] + 1 if warehouse == "postgres" and len(dots) > 1 else 0
-                table = StandIn(live, in_review, in_review[start : dots[-1]], name)
+                table = StandIn(live, in_review, schema_in_review=in_review[start : dots[-1]], name_in_review=name)
                 self._by_live_text[live] = self._by_review_name[name.key] = table
 
     def written_by(self, effect: Effect, sql: str) -> StandIn | None:
@@ -38,8 +38,12 @@ class StandIns:
 
     def needed_by(self, statement: Statement, changes: list[Effect], sql: str) -> Iterator[str]:
         """The statements that make the copies which this one writes to or reads."""
-        written = {table: effect.action for effect in changes if (table := self.written_by(effect, sql))}
-        named = filter(None, (self._by_review_name.get(name.key) for name in statement.dotted_names()))
+        written = {}
+        for effect in changes:
+            if table := self.written_by(effect, sql):
+                written[table] = effect.action
+        keys = [name.key for name in statement.dotted_names()]
+        named = [self._by_review_name[key] for key in keys if key in self._by_review_name]
         for table in [*written, *named]:
             yield f"create schema if not exists {table.schema_in_review}"
             if written.get(table) not in ("table", "drop"):

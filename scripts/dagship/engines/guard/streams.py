@@ -12,7 +12,7 @@ class Streams:
     """They are known by schema and name, since the connection decides which database a short name means."""
 
     def __init__(self) -> None:
-        # The stream that each name leads to: its own, or that of a view which the review has made over it.
+        # This maps the name of a stream, or of a view that the review has made over one, to that stream.
         self._behind: dict[tuple[str, ...], str] = {}
 
     def learn_catalog(self, rows: Iterable[Mapping[str, str]]) -> None:
@@ -36,7 +36,9 @@ class Streams:
             self._behind.pop(key, None)
 
     def _read_by(self, statement: Statement, changes: list[Effect]) -> Iterator[str]:
+        if not self._behind:
+            return
         written = {effect.name for effect in changes}
-        for name in statement.dotted_names() if self._behind else ():
+        for name in statement.dotted_names():
             if name not in written and name.key[-2:] in self._behind:
                 yield self._behind[name.key[-2:]]

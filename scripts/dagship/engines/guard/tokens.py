@@ -73,16 +73,20 @@ def _pattern(warehouse: str) -> re.Pattern[str]:
 def read(sql: str, warehouse: str) -> list[Token]:
     """This loop is most of what the guard costs, so it makes tokens without their constructor."""
     tokens: list[Token] = []
-    new, position = tuple.__new__, 0
+    new = tuple.__new__
+    position = 0
     while True:
         for match in _pattern(warehouse).finditer(sql, position):
-            kind, (start, position) = match.lastgroup, match.span()
+            kind = match.lastgroup
+            start, position = match.span()
             if kind == "word":
                 tokens.append(new(Token, (kind, match[0].lower(), start, position)))
             elif kind == "nested":
+                # No pattern can count nested comments, so the search starts again after this one.
                 position = _end_of_nested_comment(sql, position)
                 break
             elif kind == "chain":
+                # Snowflake's ->> chains two statements, so it counts as a semicolon.
                 tokens.append(Token("other", ";", start, position))
             elif kind != "comment":
                 tokens.append(new(Token, (kind, match[0], start, position)))
@@ -143,10 +147,15 @@ class Statement:
 
     def name(self, position: int) -> tuple[Name | None, int]:
         """The name that starts here, if one does, and the position after it."""
-        first, parts = position, list[str]()
+        first = position
+        parts: list[str] = []
         while position < len(self.tokens) and self.tokens[position].kind in ("word", "quoted"):
             text, position = self._part(position)
-            parts += text.strip("`").split(".") if text.startswith("`") else [text]
+            # In BigQuery, one pair of backticks can hold several parts.
+            if text.startswith("`"):
+                parts += text.strip("`").split(".")
+            else:
+                parts.append(text)
             if self[position] != ".":
                 return Name(tuple(parts), self.tokens[first].start, self.tokens[position - 1].end), position
             position += 1
@@ -158,14 +167,16 @@ class Statement:
                 yield name
 
     def _part(self, position: int) -> tuple[str, int]:
-        text, position = self[position], position + 1
+        text = self[position]
+        position += 1
         if text.startswith('"'):
             return text[1:-1].replace('""', '"'), position
         # BigQuery takes hyphens in a project's name without quotes.
         while self._touches_previous(position) and ("-" in (self[position], text[-1]) or text[-1].isdigit()):
             if not re.fullmatch(r"[\w-]+", self[position]):
                 break
-            text, position = text + self[position], position + 1
+            text += self[position]
+            position += 1
         return text, position
 
     def _touches_previous(self, position: int) -> bool:
@@ -173,8 +184,9 @@ class Statement:
 
 
 def statements(sql: str, warehouse: str) -> Iterator[Statement]:
-    batch, start = Statement(read(sql, warehouse)), 0
+    batch = Statement(read(sql, warehouse))
     texts = [*batch.texts, ";"]
+    start = 0
     while start < len(texts):
         end = texts.index(";", start)
         if end > start:
