@@ -12,9 +12,9 @@ from dagship.config.settings import Settings
 from dagship.engines.review import Review
 from dagship.results import Report
 
-# Takes the place of a secret wherever a project is only parsed.
+# This text takes the place of a secret wherever a project is only parsed.
 STAND_IN = "dagship_stand_in"
-# The day that Airflow's expressions stand for there. It is fixed, so that the same files give the same graph.
+# Airflow's expressions stand for this day while a project is parsed. It is fixed, so the same files give the same graph.
 PARSE_DAY = date(2000, 1, 1)
 
 
@@ -63,7 +63,7 @@ class Engine(Protocol):
         """Drop the schemas of each review of `review`'s scope whose id `is_over`, and return their names."""
 
     def runtime(self) -> Runtime:
-        """For dagship's Dockerfile."""
+        """What dagship's own Dockerfile needs in order to build the project's image."""
 
     def for_own_dockerfile(self) -> dict[str, bytes]:
         """Files that replace or join the project's own in its context."""

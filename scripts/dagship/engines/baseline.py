@@ -8,8 +8,11 @@ _EARLIER = "earlier"
 
 def joined(live: Snapshot, earlier: Mapping[int, Snapshot]) -> dict[str, bytes]:
     """Each earlier snapshot lies in a folder of the live one."""
-    nested = {f"{_EARLIER}/{release}/{name}": data for release in earlier for name, data in earlier[release].items()}
-    return {**live, **nested}
+    baseline = dict(live)
+    for release, snapshot in earlier.items():
+        for name, data in snapshot.items():
+            baseline[f"{_EARLIER}/{release}/{name}"] = data
+    return baseline
 
 
 def earlier_releases(baseline: Snapshot) -> dict[int, dict[str, bytes]]:

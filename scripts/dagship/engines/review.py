@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dagship import files
 from dagship.errors import Problem, Refused, Where, count
 
-# Warehouses that cut or refuse a longer schema name, in bytes.
+# These warehouses cut or refuse a schema name of more bytes than this.
 _LONGEST_SCHEMA = {"postgres": 63, "redshift": 127, "snowflake": 255, "databricks": 255, "bigquery": 1024}
 _MOST_LISTED = 10
 
@@ -17,14 +17,14 @@ _MOST_LISTED = 10
 @dataclass(frozen=True)
 class Review:
     project: str
-    # The environment, and where the project comes from. It keeps apart the reviews of projects that share a name.
+    # The scope names the environment and where the project comes from, to keep apart projects that share a name.
     scope: str
     id: str
     purpose: str = "test"
 
     @cached_property
     def name(self) -> str:
-        """Ends in a hash, so that no review's name is the start of another's."""
+        """The name ends in a hash, so that no review's name is the start of another's."""
         digest = files.fingerprint(self.project, self.scope, self.id, self.purpose)[:6]
         return "_".join(filter(None, (self._prefix, _as_name(self.id, 12), digest)))
 
@@ -47,6 +47,7 @@ class Review:
         """
         owners = set()
         for schema in schemas:
+            # The look ahead finds the prefix at every place, even where two matches overlap.
             for after_prefix in re.findall(f"(?=_{self._prefix}_(.+))", f"_{schema.lower()}"):
                 words = after_prefix.split("_")
                 for length in range(1, len(words)):
@@ -77,14 +78,12 @@ def require_inside(review: Review, warehouse: str, written: Iterable[Location], 
     longest = _LONGEST_SCHEMA.get(warehouse)
     for name, schema, where in written:
         if not review.owns(schema):
-            problems.append(
-                Problem(f'{name} would be written to "{schema}", outside the review {review.name}', where, fix)
-            )
+            message = f'{name} would be written to "{schema}", outside the review {review.name}'
+            problems.append(Problem(message, where, fix))
         elif longest and len(schema.encode()) > longest:
             message = f'the schema "{schema}" of {name} is longer than the {longest} bytes that {warehouse} keeps'
             problems.append(Problem(message, where, "Shorten its custom schema."))
     if len(problems) > _MOST_LISTED:
-        problems[_MOST_LISTED:] = [
-            Problem(f"and {count(len(problems) - _MOST_LISTED, 'more place')}. Nothing was written")
-        ]
+        others = count(len(problems) - _MOST_LISTED, "more place")
+        problems[_MOST_LISTED:] = [Problem(f"and {others}. Nothing was written")]
     Refused.raise_all(problems)

@@ -18,7 +18,7 @@ from dagship.results import Result, require_some
 class Builder:
     review: Review
     live: Compiled
-    # The project with the review's suffix.
+    # This copy of the project has the review's suffix on its datasets.
     stage: Stage
 
     @cached_property
@@ -46,12 +46,11 @@ class Builder:
         """Refuse `keys` and the unit tests unless they leave everything outside the review alone."""
         twins = self.twins
         # Unchanged actions are checked too, since the review puts a clone, a view or a new build in their place.
-        placed = [twins[key] for key in sorted(order.reach(self.live.parents, keys)) if key in twins]
-        written = [
-            Location(str(twin.target), twin.target.schema, self.live.where(twin))
-            for twin in placed
-            if twin.runs and (twin.makes_table or twin.type == "assertion")
-        ]
+        written = []
+        for key in sorted(order.reach(self.live.parents, keys)):
+            twin = twins.get(key)
+            if twin and twin.runs and (twin.makes_table or twin.type == "assertion"):
+                written.append(Location(str(twin.target), twin.target.schema, self.live.where(twin)))
         require_inside(self.review, "bigquery", written, "Leave the dataset's suffix to Dataform.")
         allowed = self.stage.project.config.review_allow
         statements.require_harmless(self.review, self._in_review, [twins[key] for key in sorted(keys)], allowed)
@@ -62,4 +61,5 @@ class Builder:
     def build(self, keys: Collection[str]) -> dict[str, Result]:
         live_names = {str(self.twins[key].target): key for key in keys}
         results = require_some(self.stage.run(self._in_review, os.environ, sorted(live_names)))
-        return {live_names[result.name]: replace(result, name=live_names[result.name]) for result in results}
+        renamed = [replace(result, name=live_names[result.name]) for result in results]
+        return {result.name: result for result in renamed}

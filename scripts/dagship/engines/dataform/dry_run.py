@@ -25,20 +25,22 @@ def opted_out(graph: Compiled, settings: Settings) -> set[str]:
         table = action.canonical_target if action.canonical_target.name else action.target
         for name in (table.name, f"{table.schema}.{table.name}"):
             by_name.setdefault(name, set()).add(key)
+    skipped: set[str] = set()
     for index, name in enumerate(settings.dataform.skip_dry_run):
         if name not in by_name:
             where = settings.where("dataform", "skip_dry_run", index)
             raise BadInput(f'no action is called "{name}"', where, nearest(name, by_name))
-    return {key for name in settings.dataform.skip_dry_run for key in by_name[name]}
+        skipped |= by_name[name]
+    return skipped
 
 
 @dataclass(frozen=True)
 class DryRun:
     client: BigQuery
     graph: Compiled
-    # The graph's actions, with the SQL of a recent run.
+    # These are the graph's actions, but with the SQL of a recent run.
     actions: Mapping[str, Action]
-    # The actions whose live tables may not be what this project makes of them.
+    # The live tables of these actions may not be what this project makes of them.
     outdated: set[str]
     _keeps_columns: dict[str, bool] = field(default_factory=dict)
 
@@ -50,35 +52,35 @@ class DryRun:
                 statements.append(Statement(key, where, sql=[], doubt="skip_dry_run names it"))
             elif self.actions[key].jit_code:
                 statements.append(Statement(key, where, sql=[], doubt="it makes its SQL only while it runs"))
+            elif self.actions[key].type == "operations":
+                statements += self._of_operations(key)
             else:
-                statements += self._statements(key)
+                statements += self._of_query(key)
         return bigquery_dry_run.check(self.client, statements, budget)
 
-    def _statements(self, key: str) -> Iterator[Statement]:
-        action, full, incremental = (
-            self.actions[key],
-            self.actions[key].full_branch,
-            self.actions[key].incremental_branch,
-        )
-        if action.type == "operations":
-            # Each is a job of its own, which starts when the one before it has had its effect.
-            for number, query in enumerate(action.queries, 1):
-                statement = self._statement(
-                    key, [query], "it runs after the statements before it" if number > 1 else ""
-                )
-                yield replace(statement, name=f"{key}, statement {number}") if number > 1 else statement
-            return
-        branches = [incremental, full] if incremental else [full]
+    def _of_operations(self, key: str) -> Iterator[Statement]:
+        """Each is a job of its own, which starts when the one before it has had its effect."""
+        for number, query in enumerate(self.actions[key].queries, 1):
+            if number == 1:
+                yield self._statement(key, [query], doubt="")
+            else:
+                statement = self._statement(key, [query], doubt="it runs after the statements before it")
+                yield replace(statement, name=f"{key}, statement {number}")
+
+    def _of_query(self, key: str) -> Iterator[Statement]:
+        """The action's query, and an entry without SQL for each part that a dry run cannot check."""
+        action = self.actions[key]
+        incremental = action.incremental_branch
+        branches = [incremental, action.full_branch] if incremental else [action.full_branch]
         scripts = list(dict.fromkeys(_script(branch) for branch in branches))
-        doubt = next(filter(None, map(_doubt, branches)), "")
-        statement = self._statement(key, scripts, doubt)
+        statement = self._statement(key, scripts, _doubt(branches))
         yield statement
         if len(scripts) > 1:
             yield replace(statement, name=f"{key} from nothing", sql=scripts[1:], is_free=True)
         if incremental and not self._fits_live_table(action, incremental):
             reason = "a dry run cannot show that its rows fit that table"
             yield Statement(f"{key} on its live table", statement.where, sql=[], doubt=reason)
-        if any(sql.strip() for branch in branches for sql in branch.post_ops):
+        if any("".join(branch.post_ops).strip() for branch in branches):
             reason = "they run on the table that the action makes, and a dry run makes none"
             yield Statement(f"{key}, post_operations", statement.where, sql=[], doubt=reason)
 
@@ -127,7 +129,8 @@ class DryRun:
     def _fits_live_table(self, action: Action, incremental: Branch) -> bool:
         """The INSERT or MERGE is not sent, since that needs the right to write. Only the columns can vouch for it."""
         try:
-            if not (live := self._live_columns(action)):
+            live = self._live_columns(action)
+            if not live:
                 return True
             if action.bigquery.get("updatePartitionFilter") or action.bigquery.get("incrementalPredicates"):
                 return False
@@ -146,7 +149,8 @@ class DryRun:
 
 def _script(branch: Branch) -> str:
     """Operations before a query can declare its variables, so the two are checked as one script."""
-    return "\n;\n".join(filter(None, map(_without_ending, (*branch.pre_ops, branch.query))))
+    parts = [_without_ending(sql) for sql in (*branch.pre_ops, branch.query)]
+    return "\n;\n".join(part for part in parts if part)
 
 
 def _without_ending(sql: str) -> str:
@@ -155,17 +159,21 @@ def _without_ending(sql: str) -> str:
     return sql[: ends[-1]].strip() if ends else ""
 
 
-def _doubt(branch: Branch) -> str:
-    if any("@@" in sql for sql in branch.pre_ops):
-        return "its pre_operations use a system variable"
-    if branch.pre_ops and branch.post_ops and bigquery_script.stops_at(_script(branch)):
-        return "its pre_operations may open a block that its post_operations close"
+def _doubt(branches: Iterable[Branch]) -> str:
+    """Why BigQuery may reject the script of a branch that production would run. It is empty if nothing suggests that."""
+    for branch in branches:
+        if any("@@" in sql for sql in branch.pre_ops):
+            return "its pre_operations use a system variable"
+        if branch.pre_ops and branch.post_ops and bigquery_script.stops_at(_script(branch)):
+            return "its pre_operations may open a block that its post_operations close"
     return ""
 
 
 def _columns(schema: Mapping[str, Any]) -> dict[str, object]:
     """By name, each column's type. The order counts only among the fields of a struct."""
-    return {
-        column["name"].lower(): (column["type"], column.get("mode") == "REPEATED", list(_columns(column).items()))
-        for column in schema.get("fields", ())
-    }
+    columns: dict[str, object] = {}
+    for column in schema.get("fields", ()):
+        is_array = column.get("mode") == "REPEATED"
+        struct_fields = list(_columns(column).items())
+        columns[column["name"].lower()] = (column["type"], is_array, struct_fields)
+    return columns

@@ -13,6 +13,11 @@ _ASSIGNED = re.compile(rb"(?:^|[;{]|\bfor *\()[ \t]*([A-Za-z_]\w*)(?:\s*=(?![=>]
 
 
 def declarations(scripts: Iterable[bytes]) -> dict[str, bytes]:
-    names = {name.decode() for script in scripts for name in _ASSIGNED.findall(script)}
+    """A file that makes a global of each name that `scripts` assign to, or no file if there is no such name."""
+    names: set[str] = set()
+    for script in scripts:
+        names.update(name.decode() for name in _ASSIGNED.findall(script))
+    if not names:
+        return {}
     code = f"for (const name of {json.dumps(sorted(names))}) if (!(name in global)) global[name] = undefined;\n"
-    return {_FILE: code.encode()} if names else {}
+    return {_FILE: code.encode()}

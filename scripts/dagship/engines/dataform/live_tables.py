@@ -14,12 +14,15 @@ _LAYOUTS = ("timePartitioning", "rangePartitioning", "clustering")
 
 class LiveTables:
     def __init__(self, client: BigQuery, graph: Compiled) -> None:
-        self.client, self._graph = client, graph
+        self.client = client
+        self._graph = graph
         self._metadata: dict[str, dict[str, Any] | None] = {}
 
     def parents_of(self, keys: Collection[str]) -> set[str]:
         """The tables of the project that `keys` read, and that are not among them."""
-        parents = {parent for key in keys for parent in self._graph.parents[key]}
+        parents: set[str] = set()
+        for key in keys:
+            parents.update(self._graph.parents[key])
         return {parent for parent in parents.difference(keys) if self._graph.actions[parent].makes_table}
 
     def missing_above(self, keys: Collection[str]) -> set[str]:
@@ -58,11 +61,11 @@ class LiveTables:
         refused = self.clone(tables, twins)
         for key, reason in refused.items():
             where = self._graph.where(self._graph.actions[key])
-            log.warn(
-                f"{key} could not be cloned, so the review has a view of it and cannot write to it. {reason}", where
-            )
-        self._create_datasets(twins[key].target for key in existing.keys() - tables)
-        for key in sorted((existing.keys() - tables) | refused.keys()):
+            message = f"{key} could not be cloned, so the review has a view of it and cannot write to it. {reason}"
+            log.warn(message, where)
+        not_tables = existing.keys() - tables
+        self._create_datasets(twins[key].target for key in not_tables)
+        for key in sorted(not_tables | refused.keys()):
             self.client.create_view(self._name(twins[key].target), f"select * from `{key}`")
 
     def _survey(self, keys: Collection[str]) -> dict[str, dict[str, Any]]:
@@ -70,7 +73,12 @@ class LiveTables:
         unknown = [key for key in keys if key not in self._metadata]
         with ThreadPoolExecutor(_PARALLEL) as pool:
             self._metadata.update(zip(unknown, pool.map(self._look_up, unknown), strict=True))
-        return {key: metadata for key in keys if (metadata := self._metadata[key]) is not None}
+        existing = {}
+        for key in keys:
+            metadata = self._metadata[key]
+            if metadata is not None:
+                existing[key] = metadata
+        return existing
 
     def _look_up(self, key: str) -> dict[str, Any] | None:
         try:
@@ -94,7 +102,8 @@ def _is_table(metadata: Mapping[str, Any]) -> bool:
 def _has_state(key: str, action: Action, metadata: Mapping[str, Any]) -> bool:
     if not _is_table(metadata):
         return False
-    if action.type in ("incremental", "operations") or any(key in sql for sql in (*action.pre_ops, action.query)):
+    names_own_table = any(key in sql for sql in (*action.pre_ops, action.query))
+    if action.type in ("incremental", "operations") or names_own_table:
         return True
     # BigQuery does not replace a table by one that is partitioned or clustered in another way.
     is_laid_out = action.bigquery.get("partitionBy") or action.bigquery.get("clusterBy")

@@ -50,27 +50,24 @@ class NextRun:
         # This comes first, so that the review is left with the tables that production would have.
         fresh = self._from_nothing(continued) if continued else {}
         if self._stateful:
-            log.say(
-                f"Building from {count(len(self._stateful), 'clone')} of live tables, as production's next run will"
-            )
+            clones = count(len(self._stateful), "clone")
+            log.say(f"Building from {clones} of live tables, as production's next run will")
         refused = self._start(self.chosen, self._stateful)
         cloned = continued - refused.keys()
-        results = (self.following if cloned else self.latest).build(self.chosen)
+        # A clone may hold the latest run's rows already, so it is continued by the run after that one.
+        builder = self.following if cloned else self.latest
+        results = builder.build(self.chosen)
         failed = {key for key, result in results.items() if result.status == "failed"}
         started = [key for key, result in results.items() if key in self._incremental and result.status == "passed"]
         results |= self._second_run(set(started) - cloned)
         below_clones = order.reach(order.invert(self._graph.parents), cloned)
+        # A failure at or below a clone may come from the clone's state. A build from nothing shows whether it does.
         if unexplained := (failed & below_clones) - fresh.keys():
             fresh |= self._from_nothing(unexplained)
-        judged = [
-            rehearsal.verdict(
-                result,
-                fresh.get(key),
-                self._names(self._above([key]) & cloned if key in failed else ()),
-                had_all_rows=True,
-            )
-            for key, result in results.items()
-        ]
+        judged = []
+        for key, result in results.items():
+            clones_above = self._names(self._above([key]) & cloned) if key in failed else []
+            judged.append(rehearsal.verdict(result, fresh.get(key), clones_above, had_all_rows=True))
         return judged + [self._not_cloned(key, reason) for key, reason in sorted(refused.items())]
 
     def _from_nothing(self, keys: Collection[str]) -> dict[str, Result]:
@@ -85,16 +82,18 @@ class NextRun:
         if not keys:
             return {}
         log.say(f"Building again, this time incrementally: {some(keys)}")
-        return {
-            key: replace(result, message=f"its first run passes, but the incremental one fails: {result.message}")
-            for key, result in self.following.build(keys).items()
-            if result.status == "failed"
-        }
+        failures = {}
+        for key, result in self.following.build(keys).items():
+            if result.status == "failed":
+                message = f"its first run passes, but the incremental one fails: {result.message}"
+                failures[key] = replace(result, message=message)
+        return failures
 
     def _start(self, built: Collection[str], cloned: Collection[str]) -> dict[str, str]:
         """Leave nothing in the review but what `built` read, and the clones. Returns why each missing clone was refused."""
         self._clear()
-        twins, review = self.latest.twins, self.latest.review
+        twins = self.latest.twins
+        review = self.latest.review
         # A disabled action that has no place in the review is read where it is.
         parents = [
             key for key in self.tables.parents_of(built) if key in twins and review.owns(twins[key].target.schema)

@@ -13,6 +13,7 @@ _FIX = "Write to ${self()} or to a ${ref()}, or list the statement under review_
 def require_harmless(review: Review, graph: Compiled, actions: Iterable[Action], allowed: Iterable[str]) -> None:
     """Refuse `actions` and the unit tests of `graph` unless each of their statements reads, or writes inside the review."""
     projects = frozenset(action.target.database.lower() for action in graph.actions.values() if action.runs)
+    # An action that names no project is built in that of the credentials, which is not known here.
     guard = Guard((review,), databases=None if "" in projects else projects, allowed=tuple(allowed))
     problems: list[Problem] = []
     for action in actions:
@@ -29,8 +30,10 @@ def require_harmless(review: Review, graph: Compiled, actions: Iterable[Action],
 
 
 def _judge_action(action: Action, guard: Guard) -> None:
-    if action.jit_code and not matches(name := f"jit {action.target.name}", guard.allowed):
-        raise Refusal("makes its SQL only while it runs, so dagship cannot tell its effect", name)
+    # There is no SQL to list under review_allow, so this text stands for it.
+    placeholder = f"jit {action.target.name}"
+    if action.jit_code and not matches(placeholder, guard.allowed):
+        raise Refusal("makes its SQL only while it runs, so dagship cannot tell its effect", placeholder)
     _judge(_jobs(action), guard)
 
 
@@ -46,7 +49,9 @@ def _jobs(action: Action) -> Iterator[list[str]]:
     """The SQL of each job that the action can start."""
     for query in action.queries:
         yield [query]
-    for branch in filter(None, (action.full_branch, action.incremental_branch)):
+    for branch in (action.full_branch, action.incremental_branch):
+        if branch is None:
+            continue
         # These follow Dataform's own CREATE, INSERT or MERGE, so only a second statement in one of them can write.
         inserted = [f"select {sql}" for sql in (branch.query, *action.unique_key, *_options(action))]
         yield [*branch.pre_ops, *inserted, *branch.post_ops]
@@ -55,6 +60,8 @@ def _jobs(action: Action) -> Iterator[list[str]]:
 def _options(action: Action) -> Iterator[str]:
     """The BigQuery options that the CLI writes into its statements as they are."""
     options = action.bigquery
-    yield from (options.get(key, "") for key in ("partitionBy", "updatePartitionFilter"))
-    yield from (*options.get("clusterBy", ()), *options.get("incrementalPredicates", ()))
+    yield options.get("partitionBy", "")
+    yield options.get("updatePartitionFilter", "")
+    yield from options.get("clusterBy", ())
+    yield from options.get("incrementalPredicates", ())
     yield from options.get("additionalOptions", {}).values()
