@@ -37,33 +37,32 @@ class DataformEngine:
     def __init__(self, settings: Settings, file: Path) -> None:
         self.settings = settings
         self.project = DataformProject(file, settings.dataform)
-        self.is_on_duckdb = settings.dataform.warehouse == "duckdb" or (
-            settings.is_local and not settings.dataform.warehouse
-        )
+        warehouse = settings.dataform.warehouse
+        self.is_on_duckdb = warehouse == "duckdb" or (settings.is_local and not warehouse)
 
     @property
     def name(self) -> str:
         return str(self.project.package["name"])
 
     def _settings(self, day: date, stand_in: str | None, review: Review | None = None) -> bytes:
-        """With the vars that a task gets from Airflow, as of `day`."""
-        run = {
+        """The project's settings file, with the vars that a task would get from Airflow on `day`."""
+        run_vars = {
             "jobId": f"{day:%Y%m%d}",
             "dataIntervalStart": f"{day}T00:00:00+00:00",
             "dataIntervalEnd": f"{day + timedelta(1)}T00:00:00+00:00",
         }
-        given = jinja.outside_airflow(
+        own_vars = jinja.outside_airflow(
             self.settings.dataform.vars,
             day,
             stand_in,
             self.settings.where("dataform", "vars"),
             dag_params.defaults(self.settings),
         )
-        return self.project.settings(run | given, review.name if review else None)
+        return self.project.settings(run_vars | own_vars, review.name if review else None)
 
     @cached_property
     def parser(self) -> Stage:
-        # What it compiles is written to build/.
+        # The compiled graph is written to build/, so the project must hold no secret.
         Refused.raise_all(shipped_secrets.in_dataform(self.settings, self.project.sources))
         return Stage(self.project, private_dir(self.settings, "parse"), self._settings(PARSE_DAY, STAND_IN))
 
@@ -82,12 +81,11 @@ class DataformEngine:
 
     @cached_property
     def graph(self) -> Compiled:
-        found = graph.load(self._graph_json, self.settings.root)
-        if not any(action.runs for action in found.actions.values()):
-            raise BadInput(
-                "the project has no action to run", Where(self.project.file), "Actions lie under definitions/."
-            )
-        return found
+        compiled = graph.load(self._graph_json, self.settings.root)
+        if not any(action.runs for action in compiled.actions.values()):
+            fix = "Actions lie under definitions/."
+            raise BadInput("the project has no action to run", Where(self.project.file), fix)
+        return compiled
 
     def validate(self) -> None:
         npm.cli_version(self.project)
@@ -100,11 +98,14 @@ class DataformEngine:
                 )
 
     def compile(self) -> str:
-        return f"{count(sum(action.runs for action in self.graph.actions.values()), 'action')}, {count(len(self.graph.tests), 'unit test')}"
+        running = [action for action in self.graph.actions.values() if action.runs]
+        return f"{count(len(running), 'action')}, {count(len(self.graph.tests), 'unit test')}"
 
     @cached_property
     def _graph_json(self) -> bytes:
-        path, stamp = self.settings.build / "engine" / "dataform.json", self.settings.build / "engine" / "inputs"
+        """The graph in build/ is reused for as long as the stamp beside it holds the hash of the present inputs."""
+        path = self.settings.build / "engine" / "dataform.json"
+        stamp = self.settings.build / "engine" / "inputs"
         if not (path.exists() and stamp.exists() and stamp.read_text() == self.inputs):
             stamp.unlink(missing_ok=True)
             files.write(path, self.parser.compile())
@@ -122,11 +123,8 @@ class DataformEngine:
         return {changes.FILE: json.dumps(self.aspects).encode(), "dataform.json": self._graph_json}
 
     def locations(self) -> dict[str, str]:
-        return {
-            f"{action.file_name}: {action.target.name}": key
-            for key, action in self.graph.actions.items()
-            if action.runs
-        }
+        actions = self.graph.actions
+        return {f"{action.file_name}: {action.target.name}": key for key, action in actions.items() if action.runs}
 
     def _local(self, database: Path | None = None, *, is_empty: bool = False) -> "Local":
         try:
@@ -144,10 +142,8 @@ class DataformEngine:
             local = self._local()
             return Report(local.unit_tests() + local.build(), note=_NOT_BIGQUERY)
         if review is None:
-            return Report(
-                self._live().unit_tests(self.graph, os.environ),
-                note="" if self.graph.tests else "the project has no unit tests",
-            )
+            results = self._live().unit_tests(self.graph, os.environ)
+            return Report(results, note="" if self.graph.tests else "the project has no unit tests")
         return self._test_in(review, baseline)
 
     def _not_run_yet(self, baseline: dict[str, bytes] | None, chosen: Collection[str]) -> dict[str, str]:
@@ -166,7 +162,8 @@ class DataformEngine:
         from dagship.engines.dataform.live_tables import LiveTables
         from dagship.engines.dataform.next_run import NextRun
 
-        live, changed = self.graph, changes.since(baseline, self.aspects, self.graph.parents)
+        live = self.graph
+        changed = changes.since(baseline, self.aspects, live.parents)
         built = {key: reason for key, reason in changed.reasons.items() if live.actions[key].runs}
         built |= self._not_run_yet(baseline, built)
         builder = Builder(review, live, self._live(review))
@@ -176,7 +173,7 @@ class DataformEngine:
         built |= dict.fromkeys(sorted(tables.missing_above(built)), rehearsal.NO_LIVE_TABLE)
         # The live tables may hold yesterday's rows already, and an incremental run would add them again.
         next_builder = Builder(review, live, self._live(review, date.today()))
-        results = NextRun(builder, next_builder, tables, frozenset(built)).results()
+        results = NextRun(latest=builder, following=next_builder, tables=tables, chosen=frozenset(built)).results()
         reasons = {} if changed.is_everything else changed.reasons | built
         parents = {key: [parent for parent in live.parents[key] if parent in reasons] for key in reasons}
         note = f"in *_{review.name}" if results else self._nothing_changed(baseline)
@@ -189,7 +186,8 @@ class DataformEngine:
 
         skipped = dry_run.opted_out(self.graph, self.settings)
         changed = changes.since(baseline, self.aspects, self.graph.parents).reasons
-        if not (chosen := [key for key in changed if self.graph.actions[key].runs]):
+        chosen = [key for key in changed if self.graph.actions[key].runs]
+        if not chosen:
             return Report([], note=self._nothing_changed(baseline))
         # What a query reads can depend on the run's dates, and those of the graph lie far in the past.
         recent = Stage(self.project, private_dir(self.settings, "live"), self._settings(_yesterday(), STAND_IN))
@@ -205,16 +203,16 @@ class DataformEngine:
 
     def run(self, arguments: Sequence[str]) -> Report:
         if not self.is_on_duckdb:
-            return Report(require_some(self._live().run(self.graph, os.environ, (), arguments)))
+            results = self._live().run(self.graph, os.environ, actions=(), arguments=arguments)
+            return Report(require_some(results))
         if arguments:
             raise BadInput(
                 "on DuckDB the whole project runs, so arguments for Dataform have no use",
                 fix="Set `warehouse: bigquery` in dataform.yml.",
             )
         database = self.settings.build / "dataform.duckdb"
-        return Report(
-            self._local(database).build(), note=f"{_NOT_BIGQUERY}, in {database.relative_to(self.settings.root)}"
-        )
+        results = self._local(database).build()
+        return Report(results, note=f"{_NOT_BIGQUERY}, in {database.relative_to(self.settings.root)}")
 
     def teardown(self, review: Review) -> list[str]:
         if self.is_on_duckdb:
@@ -231,7 +229,8 @@ class DataformEngine:
 
         client = cloud.client(self.project)
         datasets = cloud.datasets(client, self._projects)
-        return cloud.drop(client, review.ended_siblings((name for _, name in datasets), is_over), datasets)
+        ended = review.ended_siblings([name for _, name in datasets], is_over)
+        return cloud.drop(client, ended, datasets)
 
     @property
     def _projects(self) -> set[str]:
@@ -244,13 +243,10 @@ class DataformEngine:
     def runtime(self) -> Runtime:
         modules = npm.packages(self.project)
         content = {f"project/{name}": data for name, data in stage.content(self.project, self.parser.settings).items()}
-        content |= {
-            f"packages/{name}": files.read(path)
-            for name, path in files.walk(modules, modules, {".bin", ".package-lock.json"})
-        }
-        return Runtime(
-            "dataform", content | {"run.js": stage.RUNNER.read_bytes()}, {"CLI_VERSION": npm.cli_version(self.project)}
-        )
+        for name, path in files.walk(modules, modules, {".bin", ".package-lock.json"}):
+            content[f"packages/{name}"] = files.read(path)
+        content["run.js"] = stage.RUNNER.read_bytes()
+        return Runtime(dockerfile="dataform", files=content, build_args={"CLI_VERSION": npm.cli_version(self.project)})
 
     def for_own_dockerfile(self) -> dict[str, bytes]:
         """Tasks start run.js, so a Dockerfile of the project's own has to copy these."""
@@ -260,7 +256,9 @@ class DataformEngine:
                 Where(self.settings.root / "Dockerfile"),
                 "Remove this file, or see the manual's Dataform page.",
             )
-        return {
-            f"build/dataform/{name.replace('packages/', 'project/node_modules/', 1) if name.startswith('packages/') else name}": data
-            for name, data in self.runtime().files.items()
-        }
+        content = {}
+        for name, data in self.runtime().files.items():
+            if name.startswith("packages/"):
+                name = f"project/node_modules/{name.removeprefix('packages/')}"
+            content[f"build/dataform/{name}"] = data
+        return content
