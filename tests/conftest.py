@@ -38,6 +38,16 @@ FOREIGN = (
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With these marks, `-m dbt` or `-m airflow` tries another version without the rest of the suite."""
+    for item in items:
+        if "dbt" in item.fixturenames:
+            item.add_marker("dbt")
+        if {"airflow", "airflow3"} & set(item.fixturenames):
+            item.add_marker("airflow")
+
+
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path_factory):
     """A home and cache of the test's own, and nothing that leads to a real service."""
