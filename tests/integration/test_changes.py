@@ -117,9 +117,8 @@ class Edit:
         self.deploy()
 
     def aspects(self):
-        return aspects.of(
-            self.manifest, ProjectFiles("shop", self.sources, {"kit": "kit"}), Surroundings({}, {}, self.variables)
-        )
+        texts = ProjectFiles("shop", self.sources, {"kit": "kit", "other": "other"})
+        return aspects.of(self.manifest, texts, Surroundings({}, {}, self.variables))
 
     def deploy(self):
         self.baseline = {changes.FILE: json.dumps(self.aspects()).encode()}
@@ -289,6 +288,18 @@ def test_what_a_packages_hook_might_call_or_read_only_makes_it_run(edit):
     edit.deploy()
     edit.variables["ANY"] = "x"
     assert edit.built() == {"a"}
+
+
+def test_a_hook_that_computes_names_does_not_reach_the_macros_of_another_package(edit):
+    sql = "{% macro upload(name) %}{{ context[name]() }}{% endmacro %}"
+    edit.macros["macro.kit.upload"] = edit.macros["macro.shop.unused"] | {"name": "upload", "package_name": "kit"}
+    edit.macros["macro.kit.upload"]["macro_sql"] = sql
+    edit.macros["macro.other.pad"] = edit.macros["macro.shop.unused"] | {"name": "pad", "package_name": "other"}
+    edit.macros["macro.shop.at_the_end"]["macro_sql"] += "{{ kit.upload('x') }}"
+    edit.macros["macro.shop.in_hook"]["macro_sql"] += "{{ other.pad() }}"
+    edit.deploy()
+    edit.macros["macro.other.pad"]["macro_sql"] += " "
+    assert edit.built() == {"hooked"}
 
 
 def test_a_computed_variable_builds_its_reader(edit):

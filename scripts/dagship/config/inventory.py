@@ -134,12 +134,15 @@ def _only_for_dbt(root: Path, trees: Mapping[str, Map]) -> Iterator[Problem]:
     nothing = Map(Where(root))
     cosmos = trees.get("cosmos", nothing)
     arguments = branch(cosmos, "operator_args")
+    execution, bash = trees.get("execution_env", nothing), trees.get("bash", nothing)
     # YAML DAGs read these vars as ${ vars.x }, whatever the engine is.
     has_yaml_dags = any((root / name).is_dir() for name in ("dags", "jobs"))
     for tree in (
         trees.get("dbt", nothing),
         cosmos.without("operator_args"),
         arguments.only(key for key in arguments if key in COSMOS_DBT_KEYS),
+        execution.only(execution.keys() & {"execution_script"}),
+        bash.only(bash.keys() & {"execution_script"}),
     ):
         for key in tree:
             if not key.startswith(IGNORED_PREFIXES) and not (key == "vars" and has_yaml_dags):

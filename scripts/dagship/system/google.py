@@ -41,8 +41,10 @@ def from_key(key: dict[str, Any] | str) -> Any:
     }
     try:
         info = json.loads(Path(key).read_bytes()) if isinstance(key, str) else key
+        if not isinstance(info, dict):
+            raise ValueError("a key is a JSON object")
         if "private_key" in info:
-            info["private_key"] = info["private_key"].replace("\\n", "\n")
+            info = info | {"private_key": info["private_key"].replace("\\n", "\n")}
         load = loaders.get(info.get("type", ""), service_account.Credentials.from_service_account_info)
         return load(info, scopes=SCOPES)
     except (GoogleAuthError, OSError, ValueError) as error:

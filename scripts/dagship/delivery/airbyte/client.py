@@ -76,6 +76,8 @@ class Client:
             # The request that needed the token was not sent, so nobody has to wait for it.
             raise http.Transient(*error.problems[0]) from None
         granted = self.service.json(reply)
+        if "access_token" not in granted:
+            raise ServiceFailed("Airbyte answered the login without a token", fix="Check airbyte_url.")
         self._use(granted["access_token"])
         self._renew_at = time.monotonic() + 0.9 * granted.get("expires_in", 180)
 

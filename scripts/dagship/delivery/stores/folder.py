@@ -24,13 +24,19 @@ class Folder(Store):
 
     def listing(self, prefix: str = "") -> dict[str, Listed]:
         listed = {}
-        for parent, _, names in os.walk(self.root / prefix):
+        for parent, _, names in os.walk(self.root / prefix, onerror=self._refuse_unreadable):
             for name in names:
                 path = os.path.join(parent, name)
                 with suppress(FileNotFoundError):
                     listed[path[len(self.url) :].lstrip("/")] = Listed(_version(os.stat(path)), md5=None)
         listed.pop(_DRAFT, None)
         return listed
+
+    def _refuse_unreadable(self, error: OSError) -> None:
+        """A folder that does not exist is empty. One that cannot be read may hold anything."""
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            with self._failures():
+                raise error
 
     def read(self, name: str) -> Content | None:
         with self._failures(), suppress(FileNotFoundError), open(os.path.join(self.url, name), "rb") as file:

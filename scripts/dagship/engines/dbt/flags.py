@@ -58,3 +58,8 @@ def dotenv(root: Path) -> Mapping[str, str | None]:
             with open(folder / ".env", encoding="utf-8", errors="replace") as file:
                 return dotenv_values(stream=file, interpolate=False)
     return {}
+
+
+def is_on(value: object) -> bool:
+    """Whether dbt takes this value of a flag or of its variable as true."""
+    return str(value).strip().lower() in ("1", "true", "t", "yes", "y", "on")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dagship.config.settings import Settings
-from dagship.engines.dbt import isolation
+from dagship.engines.dbt import flags, isolation
 from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.engines.dbt.project import DbtProject
 from dagship.errors import BadInput, Problem, Where, count
@@ -51,7 +51,7 @@ def _stores_all_failures(settings: Settings, project: DbtProject | None) -> bool
         switches.append(project.flags.get("store_failures"))
     cosmos = settings.cosmos.operator_args
     is_passed = cosmos is not None and "--store-failures" in cosmos.dbt_cmd_flags
-    return is_passed or any(str(switch).lower() in ("true", "t", "yes", "y", "on", "1") for switch in switches)
+    return is_passed or any(map(flags.is_on, switches))
 
 
 def _unusable_parts(node: Node, adapter: str | None) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from dagship.config.dbt import NodeMeta
 from dagship.config.tree import Map, free
 from dagship.engines import changes
 from dagship.engines.changes import Changes
-from dagship.engines.dbt import edited_views, isolation, unlisted_readers, upstream
+from dagship.engines.dbt import edited_views, flags, isolation, unlisted_readers, upstream
 from dagship.engines.dbt.builds import Builder
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.live_tables import LiveTables
@@ -155,7 +155,7 @@ class Reviewer:
         cosmos = settings.cosmos.operator_args
         if cosmos and (cosmos.full_refresh or {"--full-refresh", "-f"} & set(cosmos.dbt_cmd_flags)):
             return True
-        return any(_is_on(settings.task_envs.get(name)) for name in _FULL_REFRESH)
+        return any(flags.is_on(settings.task_envs.get(name)) for name in _FULL_REFRESH)
 
     def _not_run(self, manifest: Manifest, chosen: Collection[str]) -> dict[str, str]:
         return upstream.not_run_yet(self.baseline or {}, self.compiler.aspects, self._parents, manifest, chosen)
@@ -174,9 +174,9 @@ class Reviewer:
             return
         parse = run.builder.parse
         manifest = run.builder.manifest
-        flags = (self.compiler.project.flags.get("store_failures"), *map(parse.target.env.get, _STORE_FAILURES))
+        switches = (self.compiler.project.flags.get("store_failures"), *map(parse.target.env.get, _STORE_FAILURES))
         nodes = [manifest.nodes[key] for key in chosen]
-        isolation.check(parse.review, manifest, nodes, stores_all_failures=any(map(_is_on, flags)))
+        isolation.check(parse.review, manifest, nodes, stores_all_failures=any(map(flags.is_on, switches)))
 
     def _report(self, run: NextRun, built: Mapping[str, str], results: list[Result]) -> Report:
         nodes = run.builder.manifest.nodes
@@ -198,10 +198,6 @@ def _behind(run: NextRun, chosen: Collection[str], results: list[Result]) -> dic
 
 def _has_failed(results: list[Result]) -> bool:
     return any(result.status == "failed" for result in results)
-
-
-def _is_on(flag: object) -> bool:
-    return str(flag).lower()[:1] in ("t", "y", "1")
 
 
 def _opted_out(manifest: Manifest, keys: Collection[str]) -> list[str]:

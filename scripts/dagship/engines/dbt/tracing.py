@@ -123,11 +123,15 @@ class Tracer:
         return joined([start, self._whole[start.macros]])
 
     def meant_by(self, templates: Iterable[str], project: str) -> frozenset[str]:
-        """Return the macros that these texts reach, but none of `project` that only a package's computed name could."""
-        of_packages = frozenset(key for key, macro in self.macros.items() if macro["package_name"] != project)
+        """Return the macros that these texts reach, where a name that a package computes means one of its own."""
+        by_package: dict[str, set[str]] = defaultdict(set)
+        for key, macro in self.macros.items():
+            by_package[macro["package_name"]].add(key)
         calls = dict(self._calls)
-        for key in of_packages:
-            calls[key] = (calls[key] & of_packages) | self._named(self._read(self.macros[key]["macro_sql"]).words)
+        for key, macro in self.macros.items():
+            if macro["package_name"] != project:
+                within_package = calls[key] & by_package[macro["package_name"]]
+                calls[key] = within_package | self._named(self._read(macro["macro_sql"]).words)
         return frozenset(order.reach(calls, [key for text in templates for key in self._read(text).macros]))
 
     def _named(self, words: Iterable[str]) -> frozenset[str]:

@@ -167,7 +167,7 @@ def _dag(
         "max_active_runs": job.max_active_runs,
         "max_active_tasks": job.concurrency,
         "description": job.description,
-        "tags": [job.client] if job.client else job.client,
+        "tags": [job.client] if job.client else None,
     }
     if not is_active:
         # With no run allowed to be active, starting it by hand does nothing either.
