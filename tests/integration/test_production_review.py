@@ -59,3 +59,13 @@ def test_elsewhere_sql_that_review_target_hides_is_not_checked(project, dbt):
     project.write(PLAIN_DBT | files).run("test", "--env", "dev", "--review", "5")
     findings = project.json("reports/test.json", "dev")["findings"]
     assert [(each["file"], each["line"]) for each in findings if each["status"] != "passed"] == [("models/b.sql", 2)]
+
+
+def test_jinja_that_goes_by_the_schema_is_not_checked_and_a_refusal_replaces_the_report(project, dbt):
+    hook = "{{ config(post_hook=\"{%% if %s %%}delete from main.a{%% endif %%}\") }} select id from {{ ref('a') }}"
+    files = {"models/b.sql": hook % "this.schema == 'main'", "models/c.sql": "select '{{ this.schema }}' = 'x' as same"}
+    project.write(PLAIN_DBT | files).run("test", "--review", "5")
+    findings = project.json("reports/test.json")["findings"]
+    assert [each["name"] for each in findings if each["status"] != "passed"] == ["part of models/b.sql"]
+    project.write({"models/b.sql": hook % "true"}).run("test", "--review", "5", code=4)
+    assert project.json("reports/test.json")["status"] == "failed"

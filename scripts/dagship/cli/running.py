@@ -112,10 +112,10 @@ def _record(
     report: "Report | None" = None,
     problems: Sequence[Problem] = (),
 ) -> None:
-    """Outside a pipeline, only a stage that has results for nodes leaves a record."""
+    """Outside a pipeline, only the checks of nodes leave a record. So do their errors, or an old pass would stay."""
     from dagship.forge import job
 
-    if report or job.current().forge:
+    if report or name in ("test", "dry-run") or job.current().forge:
         from dagship.project import records
 
         records.write(project_dir, env, name, status, detail, report, problems)

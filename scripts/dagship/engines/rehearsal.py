@@ -26,7 +26,12 @@ def not_run_yet(
 
 
 def verdict(
-    on_clones: Result, from_nothing: Result | None, cloned: Collection[str], *, had_all_rows: bool = False
+    on_clones: Result,
+    from_nothing: Result | None,
+    cloned: Collection[str],
+    *,
+    had_all_rows: bool = False,
+    can_refresh: bool = True,
 ) -> Result:
     """One result from a node's two builds. `cloned` names the clones among the node and those above it.
 
@@ -41,7 +46,9 @@ def verdict(
         message = f"it cannot be built from nothing, as in a full refresh: {from_nothing.message}"
         return replace(from_nothing, message=message)
     if from_nothing.status in ("passed", "warned") and on_clones.status == "failed" and cloned:
-        finding = f"it works only after a full refresh of {some(cloned)}, so production's next run would fail"
+        # dbt never refreshes a snapshot.
+        remedy = "a full refresh" if can_refresh else "a migration by hand"
+        finding = f"it works only after {remedy} of {some(cloned)}, so production's next run would fail"
         return replace(on_clones, message=f"{finding}: {on_clones.message}")
     return on_clones
 

@@ -108,9 +108,11 @@ def _stage_line(record: StageRecord) -> str:
 
 def _failures(records: Sequence[StageRecord]) -> list[str]:
     lines: list[str] = []
+    # The dry run repeats a node's failure with other schemas in its message, so only the first stage's is shown.
+    seen: set[tuple[str, str, int]] = set()
     for record in records:
-        lines += map(_failure_line, record.failures)
-    # Two stages can report the same failure.
+        lines += [_failure_line(each) for each in record.failures if (each.name, each.file, each.line) not in seen]
+        seen |= {(each.name, each.file, each.line) for each in record.failures}
     return _section("Failed", list(dict.fromkeys(lines)))
 
 

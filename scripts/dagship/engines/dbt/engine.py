@@ -16,9 +16,9 @@ from dagship.engines.dbt import (
     contracts,
     flags,
     profile,
+    review_rendering,
     run_results,
     runtime,
-    target_name,
     teardown,
     variables,
 )
@@ -101,7 +101,8 @@ class DbtEngine:
                 report = Reviewer(self.compiler, baseline).test(parse)
                 target = parse.target
             if report.results:
-                report = replace(report, results=report.results + target_name.unchecked(self.compiler))
+                unchecked = review_rendering.unchecked(self.compiler, {result.name for result in report.results})
+                report = replace(report, results=report.results + unchecked)
         elif any(node.is_test for node in self.manifest.nodes.values()):
             target = self.compiler.warm()
             report = Report(require_some(target.execute(self.manifest, "test", "--select", "fqn:*")))

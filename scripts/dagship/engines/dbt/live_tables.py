@@ -1,16 +1,15 @@
 """Looking at the environment's own tables, and cloning them into a review."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from dagship import files
-from dagship.engines.dbt import events
+from dagship import order
+from dagship.engines.dbt import own_macros
 from dagship.engines.dbt.manifest import Manifest, Node
 from dagship.engines.dbt.target import Target
+from dagship.engines.review import Review
 
 # A warehouse that cannot clone copies a table of up to this many rows. Of a larger one it copies the shape.
 MOST_ROWS = 1_000_000
@@ -22,7 +21,6 @@ FUNCTION = "function"
 
 Place = dict[str, str | None]
 
-_MACROS = Path(__file__).with_name("live_tables.sql.in")
 _START_AFRESH = ("table", "view", MATERIALIZED_VIEW, "dynamic_table", "external", "table_function")
 _READS_ITSELF = re.compile(
     r"\b(from|join)\s+\{\{-?\s*this\s*-?\}\}|\b(load|get)_relation\([^)]*\bthis\b", re.IGNORECASE
@@ -87,6 +85,8 @@ class LiveTables:
         return {key: kind for _, kind, key in reports}
 
     def clone(self, kinds: Mapping[str, str], review: Manifest, *, with_rows: bool) -> None:
+        # Only on PostgreSQL does a view hold on to the table that it reads.
+        replaced, above = self._dropped_first(kinds if self.target.profile.adapter == "postgres" else ())
         clones = []
         for key, kind in kinds.items():
             clones.append(
@@ -95,25 +95,30 @@ class LiveTables:
                     "review": _place(review.nodes[key]),
                     "kind": kind,
                     "has_rows": with_rows and kind != LARGE,
+                    "replaced_before": above.get(key, []),
                 }
             )
-        self._call("make_clones", clones=clones)
+        self._call("make_clones", clones=clones, replaced=replaced)
+
+    def _dropped_first(self, keys: Collection[str]) -> tuple[list[Place], dict[str, list[int]]]:
+        """Return the relations that a run replaces, and for each of `keys` the positions of those that lie above it."""
+        nodes = self.live.nodes
+        parents = {key: node.depends_on.nodes for key, node in nodes.items()}
+        positions: dict[str, int] = {}
+        above: dict[str, list[int]] = {}
+        for key in keys:
+            replaced = [other for other in order.reach(parents, [key]) if other in nodes and _is_replaced(nodes[other])]
+            above[key] = [positions.setdefault(other, len(positions)) for other in sorted(replaced)]
+        return [_place(nodes[key]) for key in positions], above
 
     def _call(self, macro: str, **arguments: Any) -> list[str]:
-        """The macros have a project of their own, so that the review's parse stays as it is."""
-        project = self.target.folder / "live_tables"
-        settings = {
-            "name": "dagship_live_tables",
-            "profile": self.target.profile.name,
-            "config-version": 2,
-            "quoting": self.quoting,
-        }
-        files.write(project / "dbt_project.yml", json.dumps(settings))
-        files.write(project / "macros" / "live_tables.sql", _MACROS.read_bytes())
-        answer = self.target.for_questions({}).call(
-            "run-operation", macro, "--args", json.dumps(arguments, ensure_ascii=False), project=project, quiet=True
-        )
-        return answer.texts(events.LOGGED, "msg")
+        return own_macros.call(self.target, self.quoting, macro, **arguments)
+
+
+def let_go(target: Target, review: Review) -> None:
+    """Make sure that nothing in a review that stays open keeps production from changing its tables."""
+    if target.profile.adapter == "postgres":
+        own_macros.call(target, {}, "let_go_of_live_tables", review=review.name)
 
 
 def _is_replaced(node: Node) -> bool:

@@ -158,8 +158,14 @@ class NextRun:
         self, result: Result, fresh: Mapping[str, Result], kinds: Mapping[str, str], *, had_all_rows: bool
     ) -> Result:
         above = self.builder.above([result.name]) if result.status == "failed" else ()
-        cloned = sorted(self._nodes[key].name for key in above if key in kinds and kinds[key] != FUNCTION)
-        return rehearsal.verdict(result, fresh.get(result.name), cloned, had_all_rows=had_all_rows)
+        cloned = [self._nodes[key] for key in above if key in kinds and kinds[key] != FUNCTION]
+        return rehearsal.verdict(
+            result,
+            fresh.get(result.name),
+            sorted(node.name for node in cloned),
+            had_all_rows=had_all_rows,
+            can_refresh=any(node.resource_type != "snapshot" for node in cloned),
+        )
 
     def _unchecked(self, keys: Collection[str], reason: str) -> list[Result]:
         return [rehearsal.not_rehearsed(key, self.builder.manifest.where(self._nodes[key]), reason) for key in keys]

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import replace
 
-from dagship.engines.dbt import target_name
+from dagship.engines.dbt import review_rendering
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.target import Target
@@ -13,7 +13,7 @@ from dagship.engines.review import Review
 def target_of(compiler: Compiler, review: Review) -> Target:
     """Naming macros give production's target the live schemas, so there the nodes are moved into the review."""
     settings = compiler.settings
-    profile = compiler.profile.in_schema(review.name, target_name.in_reviews(compiler))
+    profile = compiler.profile.in_schema(review.name, review_rendering.target_name(compiler))
     target = compiler.live(review.name, profile, DAGSHIP_REVIEW=review.id).guarded(settings.dbt, review)
     if settings.is_production:
         return replace(target, moved_into=review.name)

@@ -1,6 +1,7 @@
 """Building what changed inside a review's schemas."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,14 +10,14 @@ from dagship.config.dbt import NodeMeta
 from dagship.config.tree import Map, free
 from dagship.engines import changes
 from dagship.engines.changes import Changes
-from dagship.engines.dbt import edited_views, flags, isolation, unlisted_readers, upstream
+from dagship.engines.dbt import edited_views, flags, isolation, live_tables, unlisted_readers, upstream
 from dagship.engines.dbt.builds import Builder
 from dagship.engines.dbt.compiler import Compiler
 from dagship.engines.dbt.live_tables import LiveTables
 from dagship.engines.dbt.manifest import Manifest
 from dagship.engines.dbt.next_run import NextRun
 from dagship.engines.dbt.review_parse import ReviewParse
-from dagship.errors import some
+from dagship.errors import DagshipError, some
 from dagship.results import NOTHING_CHANGED, Report, Result
 
 _STORE_FAILURES = ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")
@@ -54,6 +55,22 @@ class Reviewer:
         run.builder.clear()
         if not reasons:
             return Report([], note=NOTHING_CHANGED)
+        try:
+            results = self._built_with_needs(run, reasons)
+        except DagshipError:
+            # The first error is the one to show.
+            with suppress(DagshipError):
+                live_tables.let_go(parse.target, parse.review)
+            raise
+        live_tables.let_go(parse.target, parse.review)
+        if self.baseline and not self._production_refreshes:
+            results += edited_views.only_refreshed(run.builder.manifest, self.baseline, self.compiler.aspects)
+        if self.baseline:
+            results += unlisted_readers.unchecked(self.compiler.compiled.manifest, self.changes.reasons)
+        return self._report(run, reasons, results)
+
+    def _built_with_needs(self, run: NextRun, reasons: dict[str, str]) -> list[Result]:
+        """Build the nodes of `reasons`. Any other node that turns out to be needed is added to it."""
         results = run.with_rows(set(reasons))
         while _has_failed(results):
             # The failure may come from a live table that is missing or out of date. If so, that is built too.
@@ -64,11 +81,7 @@ class Reviewer:
             self._require_inside(run, reasons)
             run.builder.clear()
             results = run.with_rows(set(reasons))
-        if self.baseline and not self._production_refreshes:
-            results += edited_views.only_refreshed(run.builder.manifest, self.baseline, self.compiler.aspects)
-        if self.baseline:
-            results += unlisted_readers.unchecked(self.compiler.compiled.manifest, self.changes.reasons)
-        return self._report(run, reasons, results)
+        return results
 
     def empty_build(self, parse: ReviewParse) -> Report:
         run, reasons = self._prepared(parse, with_tests=False)
