@@ -28,7 +28,7 @@ def review(project, files, code=0):
 @pytest.mark.parametrize("hook", ["select 1", pytest.param("truncate analytics.a", marks=pytest.mark.full)])
 def test_an_open_review_does_not_keep_production_from_dropping_a_column(live, postgres, hook):
     files = {
-        "models/export.sql": "select *, 'it''s' as \"Odd name\" from {{ ref('orders') }}",
+        "models/export.sql": "select *, replace('it''s\\', '\\', '') as \"Odd name\" from {{ ref('orders') }}",
         "models/kept.sql": "{{ config(materialized='materialized_view') }} select price, note from {{ ref('orders') }}",
         "models/last.sql": f"{{{{ config(post_hook='{hook}') }}}} select kept.* from {{{{ ref('kept') }}}}, {{{{ ref('export') }}}}",
     }

@@ -162,6 +162,8 @@ def test_what_cannot_write_outside_is_sent_as_it_is(warehouse, sql):
         create temp table t (a int); create table t (a int)
         create view MINE.a__dbt_tmp as select * from live.t; alter table MINE.a__dbt_tmp rename to a; delete from MINE.a
         create temp view v as select * from live.t; update v set a = 1
+        create function MINE.f() returns void as E'delete from live.t' language sql; select MINE.f()
+        create function MINE.f() returns void as E'select 1;\\ndelete from live.t' language sql; select MINE.f()
         create function MINE.f() returns void as 'delete from live.t' language sql; select MINE.f()
         create trigger g after insert on MINE.a execute function live.f()
         select setval('live.ids', 1)

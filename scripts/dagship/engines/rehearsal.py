@@ -46,9 +46,9 @@ def verdict(
         message = f"it cannot be built from nothing, as in a full refresh: {from_nothing.message}"
         return replace(from_nothing, message=message)
     if from_nothing.status in ("passed", "warned") and on_clones.status == "failed" and cloned:
-        # dbt never refreshes a snapshot.
-        remedy = "a full refresh" if can_refresh else "a migration by hand"
-        finding = f"it works only after {remedy} of {some(cloned)}, so production's next run would fail"
+        finding = f"it works only after a full refresh of {some(cloned)}, so production's next run would fail"
+        if not can_refresh:
+            finding += ". dbt never refreshes a snapshot, so migrate its live table first"
         return replace(on_clones, message=f"{finding}: {on_clones.message}")
     return on_clones
 

@@ -48,6 +48,9 @@ def _unquoted(string: str) -> str:
     if string.startswith("$"):
         after_opening_tag = string.split("$", 2)[2]
         return after_opening_tag.rsplit("$", 2)[0]
+    if string[0] in "eE":
+        # After this prefix a backslash escapes the next character, and some letters then stand for white space.
+        string = re.sub(r"\\(.)", lambda escape: " " if escape[1] in "bfnrt" else escape[1], string[1:])
     return string[1:-1].replace("''", "'")
 
 
