@@ -19,8 +19,11 @@ _DRIVER = Path(__file__).with_name("airflow_driver.py")
 
 class Airflow:
     def __init__(self, version, home):
-        self.version, self.home = version, home
+        self.home = home
         self.python = tools.airflow(version)
+        # `version` may be only the start of one, such as "3".
+        (installed,) = self.python.parents[1].glob("lib/*/site-packages/apache_airflow-*.dist-info")
+        self.version = installed.stem.partition("-")[2]
         self.env = {}
         self._children = []
 
