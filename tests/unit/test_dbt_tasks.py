@@ -223,3 +223,10 @@ def test_tasks_keep_exactly_the_order_of_dbt_build(project, seed):
             owner[name] for name in tests if above.issuperset(tests[name])
         }
         assert order.reach(edges(tasks), tasks[model]["upstream"]) == expected
+
+
+def test_tests_that_only_a_parent_tells_apart_are_refused_where_dbt_would_not_run_them(project):
+    tests = [node("same", parent, kind="test", unique_id=f"test.shop.same.{parent}") for parent in "ab"]
+    nodes = (node("a"), node("b"), *tests)
+    assert from_manifest(project, *nodes, dbt="1.9.0")["a"]["nodes"] == ["model.shop.a", "test.shop.same.a"]
+    assert "no dbt selector can tell" in from_manifest(project, *nodes, dbt="1.8.10", code=2).err

@@ -176,6 +176,9 @@ class Selectors:
             value = f"{whole[:-1]}[{whole[-1]}]"
             anchored = self._matches(value)
             yield f"fqn:{value}", lambda other: other.unique_id in anchored
+        # With `--indirect-selection empty`, these versions of dbt ignore a `+`, and would then run no such test.
+        if (1, 5) <= self._manifest.dbt_version < (1, 9):
+            return
         for key in node.depends_on.nodes:
             if key in self._nodes:
                 yield self._child_of(self._nodes[key])
