@@ -48,10 +48,11 @@ def awkward_project(chance):
     files = {
         "dbt_project.yml": PLAIN_DBT["dbt_project.yml"] + f"\nflags: {FLAGS}",
         "profiles.yml": PLAIN_DBT["profiles.yml"],
-        "dbt_packages/lib/dbt_project.yml": "name: lib",
+        "packages.yml": "packages: [{local: lib}]",
+        "lib/dbt_project.yml": "name: lib",
     }
     refs, ephemeral = ["source('raw', 'foo')", "source('raw', 'a')"], set()
-    for package, root in (("lib", "dbt_packages/lib/"), ("shop", "")):
+    for package, root in (("lib", "lib/"), ("shop", "")):
         models = []
         for name in chance.sample([name for name in NAMES if name not in ("orders", "orders_v1", "v1")], 9):
             is_ephemeral = chance.random() < 0.15
@@ -62,7 +63,7 @@ def awkward_project(chance):
             )
             tests = [
                 {"not_null": {"name": "foo", "config": {"alias": f"a{len(refs)}"}}},
-                {"relationships": {"arguments": {"to": chance.choice(refs), "field": "id"}}},
+                {"relationships": {"to": chance.choice(refs), "field": "id"}},
             ]
             models.append(
                 {"name": name, "columns": [{"name": "id", "data_tests": chance.sample(tests, chance.randint(0, 2))}]}
@@ -89,6 +90,7 @@ def awkward_project(chance):
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(2, 12))])
 def test_dbt_ls_agrees_with_the_graph_for_every_task(project, dbt, seed):
+    tools.skip_before_dbt(1, 9)
     files, ephemeral = awkward_project(random.Random(seed))
     project.write(files)
     cuts = []

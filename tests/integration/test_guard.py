@@ -5,6 +5,7 @@ import os
 import duckdb
 import pytest
 
+from tests.rig import tools
 from tests.rig.every_kind import EVERY_KIND_DBT, FUNCTIONS
 from tests.rig.samples import PLAIN_DBT
 
@@ -68,6 +69,7 @@ def test_a_hook_of_the_run_writes_to_a_table_that_is_not_built_only_in_the_revie
 
 
 def test_every_kind_of_node_passes_without_config(project, warehouse):
+    tools.skip_before_dbt(1, 9)
     # dbt-duckdb has no functions of the kind that the others have.
     functions = FUNCTIONS if (project / "config/base/postgres.yml").exists() else {}
     assert "not checked" not in review(project, EVERY_KIND_DBT | functions).text

@@ -78,6 +78,13 @@ def dbt():
     return environment("dbt", toolbox.pin("dbt-core", DBT_VERSION), "dbt-duckdb", "dbt-postgres")
 
 
+def skip_before_dbt(*oldest):
+    """For a test whose project uses what an older dbt does not have."""
+    version = tuple(map(int, DBT_VERSION.split(".")))
+    if len(version) > 1 and version < oldest:
+        pytest.skip(f"its project needs dbt {'.'.join(map(str, oldest))}")
+
+
 def airflow(version):
     providers = ("apache-airflow-providers-airbyte", "apache-airflow-providers-cncf-kubernetes")
     return environment("airflow", toolbox.pin("apache-airflow", version), *providers) / "python"

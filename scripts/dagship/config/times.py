@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from dagship.config.invalid import InvalidValue
@@ -83,11 +84,17 @@ def moment(value: object) -> datetime:
     return first
 
 
+@cache
+def _known_zones() -> set[str]:
+    """Listing them reads several hundred files."""
+    return available_timezones()
+
+
 def zone(value: str) -> str:
     try:
         ZoneInfo(value)
     except (KeyError, ValueError, OSError):
-        hint = nearest(value, available_timezones()) or "Use a name like Europe/Amsterdam."
+        hint = nearest(value, _known_zones()) or "Use a name like Europe/Amsterdam."
         raise InvalidValue(f'unknown time zone "{value}"', hint) from None
     return value
 
