@@ -38,7 +38,7 @@ class Builder:
 
     @cached_property
     def _parents(self) -> dict[str, list[str]]:
-        return {key: node.depends_on.nodes for key, node in self.manifest.nodes.items()}
+        return self.manifest.parents()
 
     def above(self, keys: Iterable[str]) -> set[str]:
         """Return `keys` and all that they read."""

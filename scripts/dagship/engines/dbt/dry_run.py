@@ -72,7 +72,7 @@ def _held_up_by_upstream(
     if not named:
         return set()
     culprits = {key for key, node in manifest.nodes.items() if node.name == named[1]}
-    parents = {key: node.depends_on.nodes for key, node in manifest.nodes.items()}
+    parents = manifest.parents()
     out_of_date = {key for key in order.reach(parents, culprits) - culprits if manifest.nodes[key].is_built}
     if changed is not None:
         out_of_date.intersection_update(changed)

@@ -10,6 +10,8 @@ from typing import Any
 # This maps a variable's name, without `DBT_`, to its value. None takes the variable away.
 Overrides = Mapping[str, str | None]
 
+# Either of these variables makes dbt store the failures of every test.
+STORE_FAILURES = ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")
 # The artifacts are written, and they come from the files as they are now.
 ALWAYS: Overrides = {"WRITE_JSON": "true", "PARTIAL_PARSE_FILE_DIFF": None, "PARTIAL_PARSE_FILE_PATH": None}
 # A check covers the nodes that dagship names, with their rows, and defers only to the live release.

@@ -21,6 +21,7 @@ FUNCTION = "function"
 
 Place = dict[str, str | None]
 
+_MACROS = ("live_tables", "postgres_views")
 _START_AFRESH = ("table", "view", MATERIALIZED_VIEW, "dynamic_table", "external", "table_function")
 _READS_ITSELF = re.compile(
     r"\b(from|join)\s+\{\{-?\s*this\s*-?\}\}|\b(load|get)_relation\([^)]*\bthis\b", re.IGNORECASE
@@ -103,7 +104,7 @@ class LiveTables:
     def _dropped_first(self, keys: Collection[str]) -> tuple[list[Place], dict[str, list[int]]]:
         """Return the relations that a run replaces, and for each of `keys` the positions of those that lie above it."""
         nodes = self.live.nodes
-        parents = {key: node.depends_on.nodes for key, node in nodes.items()}
+        parents = self.live.parents()
         positions: dict[str, int] = {}
         above: dict[str, list[int]] = {}
         for key in keys:
@@ -112,13 +113,13 @@ class LiveTables:
         return [_place(nodes[key]) for key in positions], above
 
     def _call(self, macro: str, **arguments: Any) -> list[str]:
-        return own_macros.call(self.target, self.quoting, macro, **arguments)
+        return own_macros.call(self.target, _MACROS, macro, arguments, self.quoting)
 
 
 def let_go(target: Target, review: Review) -> None:
     """Make sure that nothing in a review that stays open keeps production from changing its tables."""
     if target.profile.adapter == "postgres":
-        own_macros.call(target, {}, "let_go_of_live_tables", review=review.name)
+        own_macros.call(target, _MACROS, "let_go_of_live_tables", {"review": review.name})
 
 
 def _is_replaced(node: Node) -> bool:

@@ -147,6 +147,10 @@ class Manifest(Struct):
         """A partial parse can miss that a model is now disabled, and leave the nodes that read it as they were."""
         return any(parent not in self.nodes for node in self.nodes.values() for parent in node.depends_on.nodes)
 
+    def parents(self) -> dict[str, list[str]]:
+        """Return the ids of what each node reads, by the node's id."""
+        return {key: node.depends_on.nodes for key, node in self.nodes.items()}
+
     def own_models(self) -> list[Node]:
         return [
             node

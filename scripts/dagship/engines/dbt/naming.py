@@ -46,7 +46,7 @@ def check(manifest: Manifest, project: DbtProject | None, target: str | None, se
 
 def _stores_all_failures(settings: Settings, project: DbtProject | None) -> bool:
     """Tell whether the tasks store the failures of tests that do not say so themselves."""
-    switches = [settings.task_envs.get(name) for name in ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")]
+    switches = [settings.task_envs.get(name) for name in flags.STORE_FAILURES]
     if project:
         switches.append(project.flags.get("store_failures"))
     cosmos = settings.cosmos.operator_args

@@ -76,9 +76,9 @@ class Profile:
         content = {self.name: {"target": self.target, "outputs": {self.target: fields}}}
         return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=1000)
 
-    def in_schema(self, schema: str, target: str | None) -> "Profile":
+    def in_schema(self, schema: str, target: str) -> "Profile":
         key = "dataset" if "dataset" in self.fields else "schema"
-        return replace(self, fields=self.fields | {key: schema}, target=target or self.target)
+        return replace(self, fields=self.fields | {key: schema}, target=target)
 
     def variables(self) -> Iterator[Variable]:
         for path, value in leaves(self._lifted.fields):

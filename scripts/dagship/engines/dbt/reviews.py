@@ -20,7 +20,6 @@ from dagship.engines.dbt.review_parse import ReviewParse
 from dagship.errors import DagshipError, some
 from dagship.results import NOTHING_CHANGED, Report, Result
 
-_STORE_FAILURES = ("DBT_STORE_FAILURES", "DBT_ENGINE_STORE_FAILURES")
 _FULL_REFRESH = ("DBT_FULL_REFRESH", "DBT_ENGINE_FULL_REFRESH")
 _OPTED_OUT = "meta.dagship.dry_run is false"
 
@@ -187,7 +186,7 @@ class Reviewer:
             return
         parse = run.builder.parse
         manifest = run.builder.manifest
-        switches = (self.compiler.project.flags.get("store_failures"), *map(parse.target.env.get, _STORE_FAILURES))
+        switches = (self.compiler.project.flags.get("store_failures"), *map(parse.target.env.get, flags.STORE_FAILURES))
         nodes = [manifest.nodes[key] for key in chosen]
         isolation.check(parse.review, manifest, nodes, stores_all_failures=any(map(flags.is_on, switches)))
 

@@ -11,7 +11,7 @@ from dagship import files, secrets
 from dagship.config.settings import Settings
 from dagship.engines.base import STAND_IN
 from dagship.engines.dbt import flags, variables
-from dagship.engines.dbt.profile import LOGIN_FIELDS, Profile
+from dagship.engines.dbt.profile import Profile
 from dagship.engines.dbt.target import Target
 
 # These describe the machine or the CI job, and no task gets them from a release. One that is read by name counts.
@@ -39,11 +39,7 @@ def of(
 ) -> Surroundings:
     in_profile = {name for name, *_ in profile.variables()}
     # A review logs in as someone else than a deploy does.
-    logins = {
-        name
-        for name, path, _, _ in profile.variables()
-        if any(step in LOGIN_FIELDS or secrets.is_secret(step) or step.endswith("key_id") for step in path)
-    }
+    logins = {variable.name for variable in profile.variables() if variable.is_in_login_field}
     # A stand-in says only that this job holds a secret.
     env = {name: value for name, value in parser.env.items() if value != STAND_IN}
     # A plain value in `envs` goes into the DAG as it is, even if its name looks like a secret's.

@@ -40,7 +40,7 @@ def behind_their_sources(manifest: Manifest, chosen: Collection[str], failed: It
     A new order whose customer is not yet in the live table fails such a test, though production builds both anew.
     """
     nodes = manifest.nodes
-    parents = {key: node.depends_on.nodes for key, node in nodes.items()}
+    parents = manifest.parents()
     stored = {key for key, node in nodes.items() if node.is_built and node.config.materialized != "view"}
     # These edges stop at each stored table that the review did not build, since there the live one was read.
     up_to_live_tables = {key: above for key, above in parents.items() if key in chosen or key not in stored}
